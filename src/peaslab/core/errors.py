@@ -1,0 +1,49 @@
+"""Errors, sorted by whose mistake they are. An agent's mistakes are verdicts, never errors."""
+
+from collections.abc import Iterable
+from os.path import basename
+
+
+class InputError(ValueError):
+    """A case, request, file or option is wrong."""
+
+
+class TaskError(InputError):
+    """The task's definition is wrong. Each of `problems` names a mistake and its fix."""
+
+    def __init__(self, task: str, problems: Iterable[str]) -> None:
+        self.problems = tuple(dict.fromkeys(problems))
+        super().__init__(task, self.problems)
+
+    def __str__(self) -> str:
+        count = "a mistake" if len(self.problems) == 1 else f"{len(self.problems)} mistakes"
+        return "\n  - ".join([f"task {self.args[0]!r} has {count}:", *self.problems])
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The tail of a message about a name that does not exist."""
+    from difflib import get_close_matches
+
+    names = list(known)
+    close = get_close_matches(word[:100], names, n=1)
+    if close:
+        return f"did you mean {close[0]!r}?"
+    return f"choose from {', '.join(names)}" if names else "there are none"
+
+
+def explain(error: BaseException) -> str:
+    """An exception from users' code on one line, with the last place where it was in that code.
+
+    Only the file's name is given, so that the text is the same on any machine.
+    """
+    place, home, trace = "", None, error.__traceback__
+    while trace:
+        frame = trace.tb_frame
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if home is None and package not in ("peaslab", "importlib"):
+            home = package
+        if package == home:
+            place = f" ({basename(frame.f_code.co_filename)}, line {trace.tb_lineno})"  # noqa: PTH119
+        trace = trace.tb_next
+    text = str(error)
+    return f"{type(error).__name__}{': ' if text else ''}{text}{place}"

@@ -1,0 +1,147 @@
+"""Immutable typed values, and the strict way in from plain data and JSON text."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from functools import cache
+from typing import Any, NoReturn, TypeVar, dataclass_transform
+
+import msgspec
+from msgspec import inspect as types
+
+from peaslab.core.errors import InputError, suggest
+
+T = TypeVar("T")
+
+MAX_DEPTH = 64
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
+class Value(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """An immutable record. Its fields are snake_case in Python and camelCase in JSON."""
+
+
+def convert(data: object, kind: type[T]) -> T:
+    """`data` as a `kind`, or an `InputError` that names the field. Nothing is coerced."""
+    try:
+        if type(data) is not dict and not isinstance(data, Mapping):
+            # Constructors check nothing, so a typed value is taken apart and read like any other.
+            data = msgspec.to_builtins(data)
+        value = msgspec.convert(data, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(_reword(str(error), kind)) from None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"not plain data: {error}") from None
+    if _admits_nan(kind):  # type: ignore[arg-type]
+        _require_finite(value)
+    return value
+
+
+def plain(value: object) -> Any:
+    """`value` as JSON's dicts, lists and scalars."""
+    return msgspec.json.decode(to_json(value))
+
+
+def to_json(value: object) -> bytes:
+    """Compact JSON that does not depend on the order of any set."""
+    return _encoder.encode(value)
+
+
+def parse_json(text: str) -> Any:
+    """JSON with one meaning: a repeated key, NaN or over-deep nesting is an `InputError`."""
+    try:
+        data = _decoder.decode(text)
+        if text.count("[") + text.count("{") > MAX_DEPTH:
+            _require_shallow(data)
+    except InputError:
+        raise
+    except RecursionError:
+        raise InputError(f"nested deeper than {MAX_DEPTH} levels") from None
+    except ValueError as error:
+        raise InputError(f"not valid JSON: {error}") from None
+    return data
+
+
+def parts(kind: object, path: str = "") -> Iterator[tuple[str, types.Type]]:
+    """Every type inside `kind`, itself included, with the path of the field that has it."""
+    seen: set[int] = set()
+    stack = [(path, types.type_info(kind))]
+    while stack:
+        path, info = stack.pop()
+        if id(info) in seen:
+            continue
+        seen.add(id(info))
+        yield path, info
+        inside = [(f"{path}.{field.name}", field.type) for field in getattr(info, "fields", ())]
+        inside += [
+            (path, inner)
+            for inner in (
+                *getattr(info, "types", ()),
+                *getattr(info, "item_types", ()),
+                *(getattr(info, name, None) for name in ("type", "item_type", "value_type")),
+            )
+            if inner is not None
+        ]
+        stack += reversed(inside)
+
+
+def _reword(message: str, kind: object) -> str:
+    """Turn msgspec's "Expected `bool`, got `str` - at `$.x`" into "x: expected bool, got str"."""
+    cause, found, place = message.rpartition(" - at `$")
+    cause, place = (cause, place.strip("`.")) if found else (message, "")
+    field = re.fullmatch(r"Object (missing required|contains unknown) field `(.*)`", cause, re.S)
+    if field is None:
+        cause = cause[0].lower() + cause[1:].replace("`", "")
+    else:
+        place = f"{place}.{field[2]}".lstrip(".")
+        known = [f.encode_name for _, t in parts(kind) for f in getattr(t, "fields", ())]
+        missing = field[1] == "missing required"
+        cause = "missing" if missing else f"unknown field; {suggest(field[2], known)}"
+    return f"{place}: {cause}" if place else cause
+
+
+@cache
+def _admits_nan(kind: object) -> bool:
+    loose = (types.FloatType, types.DecimalType, types.AnyType)
+    return any(isinstance(info, loose) for _, info in parts(kind))
+
+
+def _require_finite(value: object) -> None:
+    # Every comparison with NaN is false, so `if amount > cap: deny` would let it through.
+    if isinstance(value, float | Decimal):
+        if not (value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)):
+            raise InputError(f"expected a finite number, got {value}")
+    elif isinstance(value, msgspec.Struct):
+        _require_finite(msgspec.structs.astuple(value))
+    elif isinstance(value, tuple | list | frozenset | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            _require_finite(item)
+
+
+def _require_shallow(data: object) -> None:
+    level = [data]
+    for _ in range(MAX_DEPTH + 1):
+        boxes = [item for item in level if isinstance(item, dict | list)]
+        if not boxes:
+            return
+        level = [x for box in boxes for x in (box.values() if isinstance(box, dict) else box)]
+    raise RecursionError
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    data = dict(pairs)
+    if len(data) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise InputError(f"{key}: this key appears twice")
+    return data
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise InputError(f"not valid JSON: {name} is not a number")
+
+
+_encoder = msgspec.json.Encoder(order="deterministic")
+_decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_no_constant)
