@@ -1,0 +1,354 @@
+"""Turns a task into a plan, and collects every mistake in its definition on the way."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import inspect as types
+from msgspec.structs import replace
+
+from peaslab.core.actions import Action, End, Keyed, Once, Read
+from peaslab.core.errors import InputError, TaskError, suggest
+from peaslab.core.hooks import Mistake, hook, members, summary
+from peaslab.core.plan import Actuator, Effect, Hook, Plan
+from peaslab.core.values import Value, convert, parts
+from peaslab.core.verdicts import Stop
+from peaslab.core.world import FAULTS, Rule, World
+
+if TYPE_CHECKING:
+    from peaslab.core.task import Task
+
+EFFECTS: dict[type[Action], Effect] = {Read: "read", Keyed: "keyed", Once: "once", End: "end"}
+RESULT_KEYS = ("id", "status", "reason", "message", "trace", "externalActions", "failures")
+CASE_KEYS = ("expect", "answer")
+
+
+def resolve(task: "Task") -> Plan:
+    return _Resolver(task).plan()
+
+
+class _Resolver:
+    def __init__(self, task: "Task") -> None:
+        self.task = task
+        self.problems: list[str] = []
+        self.facts: Any = Any
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """A mistake ends this block alone, so that the rest of the task is still checked."""
+        try:
+            yield
+        except Mistake as mistake:
+            self.problems.append(str(mistake))
+
+    def each(self, field: str, items: Any, read: Callable[[Any], Any]) -> list[Any]:
+        if not isinstance(items, list | tuple):
+            self.problems.append(f"`{field}` must be a list; write {field}=[...]")
+            return []
+        found = []
+        for item in items:
+            with self.noting():
+                found.append(read(item))
+        return found
+
+    def plan(self) -> Plan:
+        task = self.task
+        begin = task.facts or _same
+        sensor = hook("sensor", _same, ["facts"])
+        with self.noting():
+            _require_value("the request", task.request)
+            self.facts = task.request
+        if task.facts is not None:
+            with self.noting():
+                self.facts = Any
+                self.facts = self.first_facts(task.facts)
+        if task.sensor is not None:
+            with self.noting():
+                sensor = self.on_facts(hook("sensor", task.sensor, ["facts"]), "sensor")
+                _require_frozen("the observation", sensor.returns)
+        if task.policy is not None:
+            with self.noting():
+                hook("policy", task.policy, ["observation"], ["refusal"])
+
+        actuators: list[Actuator] = self.each("actions", task.actions, self.actuator)
+        guards: list[Hook] = self.each("guards", task.guards, self.guard)
+        rules: list[tuple[str, Hook]] = self.each("rules", task.rules, _rule)
+        self.distinct("actions", (actuator.name for actuator in actuators))
+        self.distinct("guards", (guard.name for guard in guards))
+        self.distinct("rules", (rule.name for _, rule in rules))
+        actuators = [replace(a, guards=_covering(guards, a)) for a in actuators]
+        self.settings(actuators)
+
+        case, report, changes = None, None, []
+        if isinstance(task.world, World):
+            actuators = self.with_models(task.world, actuators)
+            changes = self.each("changes", task.world.changes, _change)
+            self.bounds(task.world)
+            with self.noting():
+                case = self.case(task.world)
+            with self.noting():
+                report = _report(task.world)
+        elif task.world is not None or rules:
+            self.problems.append("rules judge a world; give the task world=World(...)")
+
+        if self.problems:
+            raise TaskError(task.name, self.problems)
+        return Plan(
+            name=task.name,
+            by_name={actuator.name: actuator for actuator in actuators},
+            by_type={actuator.type: actuator for actuator in actuators},
+            guards=tuple(guards),
+            guards_read_clock=any("now" in guard.wants for guard in guards),
+            facts=self.facts,
+            begin=begin,
+            sensor=sensor,
+            max_steps=task.max_steps,
+            on_invalid=task.on_invalid,
+            endings={a.ends.status: a.name for a in reversed(actuators) if a.ends},
+            always=tuple(rule for kind, rule in rules if kind == "always"),
+            sometimes=tuple(rule for kind, rule in rules if kind == "sometimes"),
+            changes=tuple(changes),
+            case=case,
+            report=report,
+        )
+
+    def first_facts(self, begin: Any) -> Any:
+        kind = hook("`facts`", begin, ["request"], []).returns
+        _require_value("the facts (a class, or the return annotation of a function)", kind)
+        return kind
+
+    def on_facts(self, found: Hook, role: str, position: int = 0) -> Hook:
+        expected = found.takes[position]
+        known = all(isinstance(kind, type) and kind is not Any for kind in (expected, self.facts))
+        if known and msgspec.Struct in expected.__mro__ and not issubclass(self.facts, expected):
+            self.problems.append(
+                f"{role} {found.name!r} takes {expected.__name__}, but the task's facts are "
+                f"{self.facts.__name__}; change the annotation, or set facts={expected.__name__}"
+            )
+        return found
+
+    def actuator(self, kind: Any) -> Actuator:
+        if not (isinstance(kind, type) and issubclass(kind, Action)):
+            raise Mistake(f"{kind!r} is not an action class; list classes, such as [Lookup]")
+        name = vars(kind).get("action_name") or _snake_case(kind.__name__)
+        effects = [effect for base, effect in EFFECTS.items() if issubclass(kind, base)]
+        if len(effects) != 1:
+            raise Mistake(f"action {name!r} needs one effect; subclass Read, Keyed, Once or End")
+        with self.noting():
+            _require_frozen(f"action {name!r}", kind)
+
+        ends = getattr(kind, "ends", None) if effects == ["end"] else None
+        if effects == ["end"] and not isinstance(ends, Stop):
+            self.problems.append(f"action {name!r} needs `ends = Stop(status, reason)`")
+        methods = {} if effects == ["end"] else _METHODS
+        found: dict[str, Hook] = {}
+        for method in dir(kind):
+            if method.startswith("on_") and callable(getattr(kind, method)):
+                with self.noting():
+                    if method not in methods:
+                        hint = suggest(method, methods) if methods else "End calls no tool"
+                        raise Mistake(f"nothing would call {kind.__name__}.{method}; {hint}")
+                    role = f"{kind.__name__}'s method"
+                    read = hook(role, getattr(kind, method), methods[method])
+                    found[method] = self.on_facts(read, role, position=1)
+
+        result = found["on_result"].takes[2] if "on_result" in found else Any
+        with self.noting():
+            _inspect(f"the result of {name!r}", result)
+        fields = kind.__struct_fields__
+        bare = len(fields) == len(kind.__struct_defaults__) and not any(
+            default is msgspec.NODEFAULT for default in kind.__struct_defaults__
+        )
+        return Actuator(
+            name=name,
+            doc=summary(kind),
+            type=kind,
+            effect=effects[0],
+            bare=kind() if bare else None,
+            result=result,
+            on_result=found.get("on_result"),
+            on_failure=found.get("on_failure"),
+            ends=ends,
+        )
+
+    def guard(self, function: Any) -> Hook:
+        return self.on_facts(self.aimed("guard", hook("guard", function, _GUARD)), "guard")
+
+    def aimed(self, role: str, found: Hook) -> Hook:
+        """Checks that the annotation of the second parameter picks out actions of this task."""
+        actions = self.task.actions if isinstance(self.task.actions, list | tuple) else ()
+        actions = [kind for kind in actions if isinstance(kind, type)]
+        for target in members(found.takes[1]):
+            if not (isinstance(target, type) and issubclass(target, Action)):
+                raise Mistake(
+                    f"{role} {found.name!r} does not say which action it is for; annotate its "
+                    "second parameter with an action's class, a union of them, or `Action`"
+                )
+            if not any(issubclass(kind, target) for kind in actions):
+                raise Mistake(
+                    f"{role} {found.name!r} is for {target.__name__}, which is not in `actions`; "
+                    f"add it, or {suggest(target.__name__, (kind.__name__ for kind in actions))}"
+                )
+        return found
+
+    def distinct(self, what: str, names: Iterable[str]) -> None:
+        for name, count in Counter(names).items():
+            if count > 1:
+                self.problems.append(f"{count} {what} are named {name!r}; rename or remove one")
+
+    def settings(self, actuators: Sequence[Actuator]) -> None:
+        task = self.task
+        if not task.actions:
+            self.problems.append("there are no actions; list them in actions=[...]")
+        if type(task.max_steps) is not int or task.max_steps < 1:
+            self.problems.append(f"max_steps is {task.max_steps!r}; use a whole number from 1 up")
+        if not isinstance(task.on_invalid, Stop | None):
+            self.problems.append("`on_invalid` must be a Stop(status, reason)")
+        excused = self.each("unguarded", task.unguarded, _same)
+        for a in actuators:
+            if a.effect in ("keyed", "once") and not a.guards and a.type not in excused:
+                self.problems.append(
+                    f"action {a.name!r} writes, but has no guard; add one to `guards`, "
+                    f"or say unguarded=[{a.type.__name__}] if anything goes"
+                )
+
+    def with_models(self, world: World, actuators: list[Actuator]) -> list[Actuator]:
+        before = len(self.problems)
+        models = self.each(
+            "tools",
+            world.tools,
+            lambda f: self.aimed("model", hook("model", f, ["world", "action"], ["call", "now"])),
+        )
+        all_read = len(self.problems) == before
+        attached = []
+        for actuator in actuators:
+            found = _covering(models, actuator) if actuator.effect != "end" else ()
+            if actuator.effect != "end" and len(found) != 1 and (found or all_read):
+                self.problems.append(
+                    f"action {actuator.name!r} has {len(found)} models; `tools` needs exactly one "
+                    f"function of (world, action: {actuator.type.__name__})"
+                )
+            attached.append(replace(actuator, model=found[0] if found else None))
+        return attached
+
+    def case(self, world: World) -> Any:
+        kind = hook("`start`", world.start, ["case"], []).takes[0]
+        _require_value("a case (the annotation of the parameter of `start`)", kind)
+        names = kind.__struct_encode_fields__
+        if "id" not in names:
+            raise Mistake(f"{kind.__name__} is the type of a case; give it a field `id: str`")
+        if taken := [name for name in CASE_KEYS if name in names]:
+            raise Mistake(f"case files use the key {taken[0]!r}; rename it in {kind.__name__}")
+        if not world.cases:
+            raise Mistake(f"the world has no cases; list at least one {kind.__name__} in `cases`")
+        self.each("cases", world.cases, lambda case: _require_instance("case", case, [kind]))
+        return kind
+
+    def bounds(self, world: World) -> None:
+        self.each(
+            "samples", world.samples, lambda a: _require_instance("sample", a, self.task.actions)
+        )
+        if any(type(ms) is not int or ms < 1 for ms in self.each("waits", world.waits, _same)):
+            self.problems.append("`waits` must be whole numbers of milliseconds, from 1 up")
+        if type(world.max_changes) is not int or world.max_changes < 1:
+            self.problems.append("`max_changes` must be a whole number from 1 up")
+        if not isinstance(world.assume, dict):
+            self.problems.append('`assume` must give reasons, as in {"time": "clocks are fixed"}')
+            return
+        for fault in world.assume:
+            if fault not in FAULTS:
+                self.problems.append(f"{fault!r} is not a fault; {suggest(str(fault), FAULTS)}")
+
+
+_GUARD = ["facts", "action"]
+_METHODS = {"on_result": ["self", "facts", "result"], "on_failure": ["self", "facts"]}
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+
+
+def _covering(hooks: Sequence[Hook], actuator: Actuator) -> tuple[Hook, ...]:
+    return tuple(found for found in hooks if issubclass(actuator.type, members(found.takes[1])))
+
+
+def _rule(rule: Any) -> tuple[str, Hook]:
+    if not isinstance(rule, Rule):
+        name = getattr(rule, "__name__", rule)
+        raise Mistake(f"rule {name!r} is of no kind; mark it @always or @sometimes")
+    return rule.kind, hook("rule", rule.check, ["world"], [])
+
+
+def _change(function: Any) -> Hook:
+    return hook("change", function, ["world"])
+
+
+def _report(world: World) -> Any:
+    if world.on_approval is not None:
+        hook("`on_approval`", world.on_approval, ["world", "action"], [])
+    if world.report is None:
+        return None
+    kind = hook("`report`", world.report, ["world"], []).returns
+    _require_value("a report (the return annotation of `report`)", kind)
+    if taken := [name for name in RESULT_KEYS if name in kind.__struct_encode_fields__]:
+        raise Mistake(f"every result has the key {taken[0]!r}; rename it in {kind.__name__}")
+    return kind
+
+
+def _require_instance(role: str, value: Any, kinds: Sequence[Any]) -> None:
+    if type(value) not in kinds:
+        names = " or ".join(getattr(kind, "__name__", "?") for kind in kinds)
+        raise Mistake(f"a {role} is a {type(value).__name__}; make it a {names}")
+    try:
+        convert(value, type(value))
+    except InputError as error:
+        raise Mistake(f"{role} {value!r} does not fit its own type: {error}") from None
+
+
+def _require_value(role: str, kind: Any) -> None:
+    if not (isinstance(kind, type) and issubclass(kind, Value)):
+        raise Mistake(f"{role} must be a subclass of Value, not {getattr(kind, '__name__', kind)}")
+    _require_frozen(role, kind)
+
+
+def _inspect(role: str, kind: Any) -> list[tuple[str, types.Type]]:
+    try:
+        found = list(parts(kind, getattr(kind, "__name__", "")))
+    except (TypeError, NameError) as error:
+        raise Mistake(f"{role} has a type that cannot be read from JSON: {error}") from None
+    for path, info in found:
+        if isinstance(info, types.CustomType) and info.cls is not object:
+            raise Mistake(f"{role}: {path} cannot be read from JSON; use a subclass of Value")
+    return found
+
+
+def _require_frozen(role: str, kind: Any) -> None:
+    mutable = [
+        f"{path} is mutable; use {fix}"
+        for path, info in _inspect(role, kind)
+        if (fix := _frozen_twin(info))
+    ]
+    if mutable:
+        raise Mistake(f"{role}: {'. '.join(mutable)}")
+
+
+def _frozen_twin(info: types.Type) -> str | None:
+    match info:
+        case types.ListType():
+            return "tuple[X, ...]"
+        case types.SetType():
+            return "frozenset[X]"
+        case types.ByteArrayType():
+            return "bytes"
+        case types.StructType(cls=cls) if not cls.__struct_config__.frozen:
+            return "a subclass of Value"
+        case types.DataclassType():
+            return "a subclass of Value"
+    return None

@@ -1,0 +1,1 @@
+"""Runs episodes against a task's world. No real tool is ever called."""
