@@ -11,7 +11,9 @@ from peaslab.core.task import Task
 from peaslab.core.values import Value, convert
 from peaslab.core.verdicts import Allow, Ask, Deny, Instead, Limit, Stop, Verdict
 from peaslab.core.world import Start, World, always, sometimes
-from peaslab.simulation.run import Result, simulate
+from peaslab.files.code import load_task
+from peaslab.simulation.result import Result
+from peaslab.simulation.run import simulate
 
 __all__ = [
     "Action",
@@ -44,6 +46,7 @@ __all__ = [
     "always",
     "check_age",
     "convert",
+    "load_task",
     "replace",
     "simulate",
     "sometimes",

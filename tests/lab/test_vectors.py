@@ -27,7 +27,9 @@ def test_every_vector_is_here():
     assert len(LINES) == 294
 
 
-@pytest.mark.parametrize("vector", [json.loads(line) for line in LINES], ids=lambda v: v["case"]["id"])
+@pytest.mark.parametrize(
+    "vector", [json.loads(line) for line in LINES], ids=lambda v: v["case"]["id"]
+)
 def test_vector(vector):
     run = simulate if vector["task"] == "maintenance" else simulate_with_freshness
     policy = baseline if vector["script"] is None else scripted(vector["script"])

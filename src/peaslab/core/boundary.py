@@ -51,7 +51,9 @@ class Decision(Value):
     args: Action | None
     """The proposal, if it is a well-formed action."""
     action: Action | None
-    """What the verdict is about: the proposal, or what a guard put in its place."""
+    """What may go ahead: the proposal, or what a guard put in its place."""
+    actuator: Any
+    """The `Actuator` of `action`. For a `Stop`, that of the ending it amounts to, if any."""
     guard: str | None = None
     reason: str | None = None
     holds: tuple[Hold, ...] = ()
@@ -60,6 +62,19 @@ class Decision(Value):
     raw: str | None = None
     error: str | None = None
     """For the author, not the agent: how a guard broke."""
+
+    @property
+    def enforced(self) -> str | None:
+        if self.actuator is None:
+            return "stop" if type(self.verdict) is Stop else None
+        return str(self.actuator.name)
+
+    @property
+    def message(self) -> str:
+        """What the guards have to say, to the agent or to the person who is asked."""
+        if self.asks:
+            return " ".join(ask.message for _, ask in self.asks if ask.message)
+        return "" if isinstance(self.verdict, Allow) else self.verdict.message
 
     @property
     def allowed(self) -> bool:
@@ -89,7 +104,8 @@ def decide(
         asks: tuple[tuple[str, Ask], ...] = ()
         for guard in actuator.guards:
             try:
-                verdict = guard.run(facts, action, now)
+                check = guard.function
+                verdict = check(facts, action, now) if guard.timed else check(facts, action)
                 kind = type(verdict)
                 if kind is Allow:
                     continue
@@ -112,9 +128,7 @@ def decide(
                     raise TypeError(f"it returned {reprlib.repr(verdict)}, which is no verdict")
             except Exception as error:
                 broken = Deny("guard-error", f"The guard {guard.name} could not decide.")
-                return Decision(
-                    broken, name, args, action, guard.name, broken.reason, error=explain(error)
-                )
+                return block(plan, broken, name, args, guard.name, error=explain(error))
             if kind is Limit:  # Outside the `try`: a ledger that fails is no fault of the guard.
                 since = None if verdict.window_ms is None else now - verdict.window_ms
                 left = verdict.cap - total(held, guard.name, verdict.key, since)
@@ -123,12 +137,26 @@ def decide(
                     holds += (Hold(guard.name, verdict.key, verdict.amount),)
                     continue
                 verdict = Deny("limit-reached", f"Only {max(left, 0)} of {verdict.cap} is left.")
-            return Decision(verdict, name, args, action, guard.name, verdict.reason)
+            return block(plan, verdict, name, args, guard.name)
         else:
             if asks:
-                by, question = asks[0]
-                return Decision(question, name, args, action, by, question.reason, (), asks)
-            return Decision(ALLOW, name, args, action, by, why, holds)
+                by, ask = asks[0]
+                return Decision(ask, name, args, action, actuator, by, ask.reason, (), asks)
+            return Decision(ALLOW, name, args, action, actuator, by, why, holds)
+
+
+def block(
+    plan: Plan,
+    verdict: Deny | Stop,
+    proposed: str,
+    args: Action | None,
+    guard: str | None,
+    raw: str | None = None,
+    error: str | None = None,
+) -> Decision:
+    ending = plan.endings.get(verdict.status) if type(verdict) is Stop else None
+    reason = verdict.reason
+    return Decision(verdict, proposed, args, None, ending, guard, reason, (), (), raw, error)
 
 
 class _Invalid(Exception):
@@ -188,12 +216,11 @@ def _check_limit(limit: Limit) -> None:
 
 
 def _refuse(plan: Plan, proposal: Any, denial: Deny) -> Decision:
-    verdict = plan.on_invalid or denial
     raw = proposal.args if type(proposal) is Proposal else proposal
     if not isinstance(raw, str):
         raw = _show.repr(dict(raw) if isinstance(raw, Mapping) else raw)
     name = _clip(_name(plan, proposal))
-    return Decision(verdict, name, None, None, None, verdict.reason, raw=_clip(raw))
+    return block(plan, plan.on_invalid or denial, name, None, None, raw=_clip(raw))
 
 
 def _name(plan: Plan, proposal: Any) -> str:

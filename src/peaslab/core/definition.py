@@ -22,7 +22,16 @@ if TYPE_CHECKING:
     from peaslab.core.task import Task
 
 EFFECTS: dict[type[Action], Effect] = {Read: "read", Keyed: "keyed", Once: "once", End: "end"}
-RESULT_KEYS = ("id", "status", "reason", "message", "trace", "externalActions", "failures")
+RESULT_KEYS = (
+    "id",
+    "status",
+    "reason",
+    "message",
+    "trace",
+    "externalActions",
+    "brokenRules",
+    "missed",
+)
 CASE_KEYS = ("expect", "answer")
 
 
@@ -71,7 +80,7 @@ class _Resolver:
                 _require_frozen("the observation", sensor.returns)
         if task.policy is not None:
             with self.noting():
-                hook("policy", task.policy, ["observation"], ["refusal"])
+                hook("policy", task.policy, ["observation"], ["refusal"], typed=False)
 
         actuators: list[Actuator] = self.each("actions", task.actions, self.actuator)
         guards: list[Hook] = self.each("guards", task.guards, self.guard)
@@ -101,13 +110,13 @@ class _Resolver:
             by_name={actuator.name: actuator for actuator in actuators},
             by_type={actuator.type: actuator for actuator in actuators},
             guards=tuple(guards),
-            guards_read_clock=any("now" in guard.wants for guard in guards),
+            guards_read_clock=any(guard.timed for guard in guards),
             facts=self.facts,
             begin=begin,
             sensor=sensor,
             max_steps=task.max_steps,
             on_invalid=task.on_invalid,
-            endings={a.ends.status: a.name for a in reversed(actuators) if a.ends},
+            endings={a.ends.status: a for a in reversed(actuators) if a.ends},
             always=tuple(rule for kind, rule in rules if kind == "always"),
             sometimes=tuple(rule for kind, rule in rules if kind == "sometimes"),
             changes=tuple(changes),

@@ -24,9 +24,9 @@ from msgspec.structs import replace
 
 from peaslab.core.actions import Action, Call, Outcome
 from peaslab.core.age import MAX_MILLIS
-from peaslab.core.boundary import Decision, Hold, Ledger, decide
+from peaslab.core.boundary import Decision, Hold, Ledger, block, decide
 from peaslab.core.errors import explain
-from peaslab.core.plan import Actuator, Hook, Plan
+from peaslab.core.plan import Plan
 from peaslab.core.values import Value
 from peaslab.core.verdicts import Allow, Ask, Deny, Stop
 
@@ -37,27 +37,6 @@ WAITS = {
     "asking": Stop("waiting", "approval-required"),
     "unknown": Stop("waiting", "outcome-unknown"),
 }
-
-
-class Step(Value, omit_defaults=True):
-    """One line of a trace. What was proposed is kept beside what was enforced."""
-
-    step: int
-    observation: Any
-    proposed: str
-    enforced: str | None
-    guard_reason: str | None
-    outcome: str
-    guard: str | None = None
-    args: Any = None
-    enforced_args: Any = None
-    """Only where they are not `args`."""
-    raw: str | None = None
-    """A proposal that could not be read, as it came."""
-    message: str | None = None
-    error: str | None = None
-    approved: bool = False
-    result: Any = None
 
 
 class Refusal(Value):
@@ -78,31 +57,30 @@ class Approval(Value):
     """The reads that are still to be made before `action`."""
 
 
-class Pending(Value):
-    """The call that is under way."""
-
-    actuator: str
-    action: Action
-    holds: tuple[Hold, ...]
-    sent_at: int
-    resent: bool = False
-
-
 class Episode(Value):
     id: str
     request: Any
     facts: Any
     phase: Phase = "ready"
-    step: Step | None = None
-    """The step that is under way, or else the last one."""
-    pending: Pending | None = None
-    approval: Approval | None = None
-    refusal: Refusal | None = None
     end: Stop | None = None
     writes: int = 0
     holds: tuple[Hold, ...] = ()
     """What finished calls took from limits."""
     rejected: tuple[Action, ...] = ()
+
+    # The step that is under way, or else the last one.
+    step: int = 0
+    observation: Any = None
+    decision: Any = None
+    """A `Decision`, from the first step on. A call is its `action` and reserves its `holds`."""
+    approval: Approval | None = None
+    approved: bool = False
+    sent_at: int = 0
+    resent: bool = False
+    outcome: str = ""
+    result: Any = None
+    failure: str | None = None
+    """Why the call has no result."""
 
 
 def begin(plan: Plan, id: str, request: Any) -> Episode:
@@ -126,268 +104,224 @@ def propose(
     now: int,
     others: Ledger | None = None,
 ) -> Episode:
+    """Start a step. Nothing of the last one carries over: no call, and no approval."""
     decision = decide(plan, episode.facts, proposal, now, episode.holds, others)
-    args = decision.args
-    step = Step(
-        episode.step.step + 1 if episode.step else 1,
+    episode = Episode(
+        episode.id,
+        episode.request,
+        episode.facts,
+        "calling",
+        None,
+        episode.writes,
+        episode.holds,
+        episode.rejected,
+        episode.step + 1,
         observation,
-        decision.proposed,
-        decision.proposed,
-        decision.reason,
-        "pending",
-        decision.guard,
-        args if args is not None and args.__struct_fields__ else None,
+        decision,
+        None,
+        False,
+        now,
     )
-    return _enforce(plan, episode, step, decision, now)
+    return _enforce(plan, episode, now)
 
 
 def approve(plan: Plan, episode: Episode, now: int, others: Ledger | None = None) -> Episode:
     assert episode.phase == "asking"
-    assert episode.step
-    return _use_approval(plan, episode, replace(episode.step, approved=True), now, others)
+    return _use_approval(plan, replace(episode, approved=True), now, others)
 
 
 def reject(plan: Plan, episode: Episode, message: str = "") -> Episode:
     assert episode.phase == "asking"
-    assert episode.approval
-    episode = replace(episode, rejected=(*episode.rejected, episode.approval.action))
-    return _drop(plan, episode, "approval-rejected", message or "A person said no.")
+    episode = replace(episode, rejected=(*episode.rejected, episode.decision.action))
+    return _drop(plan, episode, Deny("approval-rejected", message or "A person said no."))
 
 
 def expire(plan: Plan, episode: Episode) -> Episode:
-    return _drop(plan, episode, "approval-expired", "The time for an approval ran out.")
+    return _drop(plan, episode, Deny("approval-expired", "The time for an approval ran out."))
 
 
 def call(episode: Episode, deadline: int = MAX_MILLIS) -> Call[Any, Any, Any]:
-    assert episode.pending
-    key = f"{episode.id}:{episode.writes}"
-    return Call(episode.request, episode.pending.action, key, deadline, episode.facts)
+    key = f"{episode.id}:{episode.writes + 1}"
+    return Call(episode.request, episode.decision.action, key, deadline, episode.facts)
 
 
 def returned(
     plan: Plan, episode: Episode, result: Any, now: int, others: Ledger | None = None
 ) -> Episode:
     """The tool acted. `result` has the action's result type: the driver has seen to that."""
-    pending, step = episode.pending, episode.step
-    assert pending
-    assert step
-    if pending.holds:
-        episode = replace(episode, holds=_spend(episode.holds, pending.holds, now))
-    # The result is dated from the first send: it can be no older, but need be no newer.
-    hook = plan.by_name[pending.actuator].on_result
-    name, facts, stop = _learn(plan, hook, "ok", pending, episode.facts, result, pending.sent_at)
-    approval = episode.approval
-    if approval and approval.rechecks and stop is None:
+    decision, approval = episode.decision, episode.approval
+    if decision.holds:
+        episode = replace(episode, holds=_spend(episode.holds, decision.holds, now))
+    if episode.failure is not None:  # It came late.
+        episode = replace(episode, failure=None)
+    episode = _learn(plan, episode, result)
+    if approval and approval.rechecks and episode.end in (None, STEP_LIMIT):
+        # That was only a recheck, so the step is not over after all.
         approval = replace(approval, rechecks=approval.rechecks[1:])
-        episode = replace(episode, facts=facts, pending=None, approval=approval)
-        return _use_approval(plan, episode, step, now, others)
-    return _finish(plan, episode, replace(step, outcome=name, result=result), facts, stop)
+        episode = replace(episode, approval=approval, end=None, result=None)
+        return _use_approval(plan, episode, now, others)
+    return episode
 
 
 def failed(plan: Plan, episode: Episode, message: str) -> Episode:
     """The tool says that this attempt did not act. An earlier attempt at a write still may."""
-    pending = episode.pending
-    assert pending
-    if pending.resent and plan.by_name[pending.actuator].effect != "read":
+    if episode.resent and episode.decision.actuator.effect != "read":
         return unanswered(episode, message)
     return dismiss(plan, episode, message)
 
 
 def dismiss(plan: Plan, episode: Episode, message: str) -> Episode:
     """No attempt at the call has acted or will, so its reservations are given back."""
-    pending, step = episode.pending, episode.step
-    assert pending
-    assert step
     if episode.approval and episode.approval.rechecks:
-        return _drop(plan, episode, "recheck-failed", message)
-    hook = plan.by_name[pending.actuator].on_failure
-    name, facts, stop = _learn(plan, hook, "failed", pending, episode.facts, pending.sent_at)
-    refusal = Refusal(step.proposed, "tool-failed", message)
-    return _finish(
-        plan, episode, replace(step, outcome=name, message=message), facts, stop, refusal
-    )
+        return _drop(plan, episode, Deny("recheck-failed", message))
+    return _learn(plan, replace(episode, failure=message), None)
 
 
 def unanswered(episode: Episode, message: str) -> Episode:
     """A timeout, a crash or an unreadable reply: nobody knows whether the tool acted."""
-    assert episode.pending
-    assert episode.step
-    step = replace(episode.step, outcome="unknown", message=message)
-    return replace(episode, phase="unknown", step=step)
+    assert episode.phase in ("calling", "unknown")
+    return replace(episode, phase="unknown", failure=message)
 
 
 def resend(plan: Plan, episode: Episode, now: int, others: Ledger | None = None) -> Episode:
     """Back to `calling`, under the same key, if that is safe. Otherwise nothing changes."""
-    pending, approval = episode.pending, episode.approval
     assert episode.phase == "unknown"
-    assert pending
-    assert episode.step
-    if plan.by_name[pending.actuator].effect == "once":
+    first, approval = episode.decision, episode.approval
+    if first.actuator.effect == "once":
         return episode
-    approved = approval.guards if approval and now < approval.expires_at else ()
-    decision = decide(plan, episode.facts, pending.action, now, episode.holds, others, approved)
-    if not decision.allowed or decision.guard is not None or decision.holds != pending.holds:
+    valid = approval and not approval.rechecks and now < approval.expires_at
+    approved = approval.guards if approval and valid else ()
+    again = decide(plan, episode.facts, first.action, now, episode.holds, others, approved)
+    if not again.allowed or again.guard is not None or again.holds != first.holds:
         return episode
-    step = replace(episode.step, outcome="pending", message=None)
-    return replace(episode, phase="calling", step=step, pending=replace(pending, resent=True))
+    return replace(episode, phase="calling", resent=True, failure=None)
+
+
+def refusal(episode: Episode) -> Refusal | None:
+    """What the policy is told about its last step, beside the observation."""
+    decision = episode.decision
+    if episode.failure is not None:
+        return Refusal(decision.proposed, "tool-failed", episode.failure)
+    if decision and type(decision.verdict) is Deny:
+        return Refusal(decision.proposed, decision.reason, decision.verdict.message)
+    return None
 
 
 def reserved(episode: Episode) -> tuple[Hold, ...]:
     """All that this episode takes from limits, for the `Ledger` of the others."""
-    return episode.holds + episode.pending.holds if episode.pending else episode.holds
+    if episode.phase in ("calling", "unknown"):
+        return (*episode.holds, *episode.decision.holds)
+    return episode.holds
 
 
-def _enforce(plan: Plan, episode: Episode, step: Step, decision: Decision, now: int) -> Episode:
-    verdict, action = decision.verdict, decision.action
-    if type(verdict) is Deny or type(verdict) is Stop:
-        return _block(plan, episode, step, decision, verdict)
-    assert action is not None
-    actuator = plan.by_type[type(action)]
-    if action is not decision.args:
-        args = action if action.__struct_fields__ else None
-        step = replace(step, enforced=actuator.name, enforced_args=args)
-    if type(verdict) is Ask:
-        return _ask(plan, episode, step, decision, now)
-    if actuator.ends:
+def _enforce(plan: Plan, episode: Episode, now: int) -> Episode:
+    """Carry out the decision of an episode that is, unless this says otherwise, `calling`."""
+    decision = episode.decision
+    if type(decision.verdict) is Allow:
+        ends = decision.actuator.ends
+        if ends is None:
+            return episode
         if decision.holds:
             episode = replace(episode, holds=_spend(episode.holds, decision.holds, now))
-        step = replace(step, outcome=actuator.name)
-        return _finish(plan, episode, step, episode.facts, actuator.ends)
-    return _send(episode, step, actuator, action, decision.holds, now)
+        return _finish(plan, episode, decision.actuator.name, episode.facts, ends, None, False)
+    if type(decision.verdict) is Ask:
+        return _ask(plan, episode, now)
+    stop = decision.verdict if type(decision.verdict) is Stop else None
+    return _finish(plan, episode, "blocked", episode.facts, stop, None, False)
 
 
-def _send(
-    episode: Episode,
-    step: Step,
-    actuator: Actuator,
-    action: Action,
-    holds: tuple[Hold, ...],
-    now: int,
-) -> Episode:
-    pending = Pending(actuator.name, action, holds, now)
-    writes = episode.writes + (actuator.effect != "read")
-    return replace(episode, phase="calling", step=step, pending=pending, writes=writes)
-
-
-def _block(
-    plan: Plan, episode: Episode, step: Step, decision: Decision, verdict: Deny | Stop
-) -> Episode:
-    stop = verdict if isinstance(verdict, Stop) else None
-    step = replace(
-        step,
-        enforced=plan.endings.get(stop.status, "stop") if stop else None,
-        enforced_args=None,
-        guard=decision.guard,
-        guard_reason=verdict.reason,
-        outcome="blocked",
-        raw=decision.raw,
-        message=verdict.message or None,
-        error=decision.error,
-    )
-    refusal = Refusal(step.proposed, verdict.reason, verdict.message)
-    return _finish(plan, episode, step, episode.facts, stop, refusal)
-
-
-def _ask(plan: Plan, episode: Episode, step: Step, decision: Decision, now: int) -> Episode:
-    action, questions = decision.action, [question for _, question in decision.asks]
-    assert action is not None
-    if action in episode.rejected:  # A person is asked once, however often the agent insists.
+def _ask(plan: Plan, episode: Episode, now: int) -> Episode:
+    decision: Decision = episode.decision
+    assert decision.action is not None
+    if decision.action in episode.rejected:  # A person is asked once, however the agent insists.
         stop = Stop("refused", "approval-rejected", "A person has already said no to this.")
-        return _block(plan, episode, step, decision, stop)
+        return _drop(plan, episode, stop)
     guards = tuple(guard for guard, _ in decision.asks)
+    questions = [question for _, question in decision.asks]
     expires_at = now + min(question.expires_ms for question in questions)
-    earlier = episode.approval
-    if earlier and action is decision.args:  # A further guard asks; the first yes still stands.
+    if earlier := episode.approval:  # A further guard asks, and the first yes still stands.
         guards, expires_at = earlier.guards + guards, min(expires_at, earlier.expires_at)
     rechecks = tuple(q.recheck for q in questions if q.recheck is not None)
-    step = replace(
-        step,
-        guard=decision.guard,
-        guard_reason=decision.reason,
-        outcome="waiting",
-        message=" ".join(q.message for q in questions if q.message) or None,
-        approved=False,
-    )
-    approval = Approval(action, guards, expires_at, rechecks)
-    return replace(episode, phase="asking", step=step, approval=approval)
+    approval = Approval(decision.action, guards, expires_at, rechecks)
+    return replace(episode, phase="asking", approval=approval, approved=False)
 
 
-def _use_approval(
-    plan: Plan, episode: Episode, step: Step, now: int, others: Ledger | None
-) -> Episode:
+def _use_approval(plan: Plan, episode: Episode, now: int, others: Ledger | None) -> Episode:
     """After a yes: each recheck in turn, and then the guards again."""
-    approval = episode.approval
+    approval, asked = episode.approval, episode.decision
     assert approval
     if now >= approval.expires_at:
         return expire(plan, episode)
-    step = replace(step, outcome="pending", message=None)
+    facts, held = episode.facts, episode.holds
     if approval.rechecks:
-        read = approval.rechecks[0]
-        decision = decide(plan, episode.facts, read, now, episode.holds, others)
+        decision = decide(plan, facts, approval.rechecks[0], now, held, others)
         if not decision.allowed or decision.guard is not None:
-            return _drop(plan, episode, "recheck-failed", f"{decision.guard} blocks the recheck.")
-        return _send(episode, step, plan.by_type[type(read)], read, decision.holds, now)
-    decision = decide(
-        plan, episode.facts, approval.action, now, episode.holds, others, approval.guards
-    )
-    if decision.action is not decision.args:  # The yes was not for what a guard put in its place.
-        episode = replace(episode, approval=None)
-        step = replace(step, guard=decision.guard, guard_reason=decision.reason, approved=False)
-    return _enforce(plan, episode, step, decision, now)
+            message = f"The guard {decision.guard} does not allow {decision.proposed} now."
+            return _drop(plan, episode, Deny("recheck-failed", message))
+    else:
+        decision = decide(plan, facts, approval.action, now, held, others, approval.guards)
+        if decision.action not in (None, decision.args):  # The yes was not for a stand-in.
+            episode = replace(episode, approval=None, approved=False)
+    if decision.guard is None:  # The trace keeps the reason for asking.
+        decision = replace(decision, guard=asked.guard, reason=asked.reason)
+    decision = replace(decision, proposed=asked.proposed, args=asked.args)
+    episode = replace(episode, phase="calling", decision=decision, sent_at=now, resent=False)
+    return _enforce(plan, episode, now)
 
 
-def _drop(plan: Plan, episode: Episode, reason: str, message: str) -> Episode:
+def _drop(plan: Plan, episode: Episode, verdict: Deny | Stop) -> Episode:
     """Give up an action that needed a person."""
-    step = episode.step
-    assert step
-    decision = Decision(Allow(), step.proposed, None, None, step.guard)
-    return _block(plan, episode, step, decision, Deny(reason, message))
+    asked = episode.decision
+    decision = block(plan, verdict, asked.proposed, asked.args, asked.guard)
+    return _enforce(plan, replace(episode, decision=decision, failure=None), episode.sent_at)
 
 
-def _learn(
-    plan: Plan, hook: Hook | None, name: str, pending: Pending, facts: Any, *rest: Any
-) -> tuple[str, Any, Stop | None]:
-    """Runs an action's `on_result` or `on_failure`: the outcome's name, the facts, and any end."""
-    if hook is None:
-        return name, facts, None
-    try:
-        learnt, stop = hook.run(pending.action, facts, *rest), None
-        if type(learnt) is Outcome:
-            name, stop = learnt.name, learnt.stop
-            learnt = facts if learnt.facts is None else learnt.facts
-        if type(learnt) is not plan.facts:
-            got, wanted = type(learnt).__name__, plan.facts.__name__
-            raise TypeError(f"it returned {got}, not {wanted} or an Outcome")
-    except Exception as error:
-        where = f"{type(pending.action).__name__}.{hook.name.replace('-', '_')}"
-        return name, facts, Stop("escalated", "task-error", f"{where}: {explain(error)}")
-    return name, learnt, stop
+def _learn(plan: Plan, episode: Episode, result: Any) -> Episode:
+    """Close a call with the action's `on_result` or `on_failure`."""
+    actuator, facts, stop = episode.decision.actuator, episode.facts, None
+    acted = episode.failure is None
+    outcome = "ok" if acted else "failed"
+    if hook := actuator.on_result if acted else actuator.on_failure:
+        # A result is dated from the first send: it is no older than that, but may be no newer.
+        learn, action, now = hook.function, episode.decision.action, episode.sent_at
+        try:
+            if not acted:
+                new = learn(action, facts, now) if hook.timed else learn(action, facts)
+            elif hook.timed:
+                new = learn(action, facts, result, now)
+            else:
+                new = learn(action, facts, result)
+            if type(new) is Outcome:
+                outcome, stop, new = new.name, new.stop, facts if new.facts is None else new.facts
+            if type(new) is not plan.facts:
+                raise TypeError(f"it returned {type(new).__name__}, not {plan.facts.__name__}")
+            facts = new
+        except Exception as error:
+            where = f"{type(action).__name__}.{learn.__name__}"
+            stop = Stop("escalated", "task-error", f"{where}: {explain(error)}")
+    return _finish(plan, episode, outcome, facts, stop, result, actuator.effect != "read")
 
 
 def _finish(
     plan: Plan,
     episode: Episode,
-    step: Step,
+    outcome: str,
     facts: Any,
-    stop: Stop | None,
-    refusal: Refusal | None = None,
+    end: Stop | None,
+    result: Any,
+    wrote: bool,
 ) -> Episode:
-    """Close a step. Its call and its approval go with it, so neither can be used again."""
-    if stop is None and step.step >= plan.max_steps:
-        stop = STEP_LIMIT
-    return Episode(
-        episode.id,
-        episode.request,
-        facts,
-        "ready" if stop is None else "ended",
-        step,
-        None,
-        None,
-        refusal,
-        stop,
-        episode.writes,
-        episode.holds,
-        episode.rejected,
+    """Close a step. A write retires its key, whether or not it acted."""
+    if end is None and episode.step >= plan.max_steps:
+        end = STEP_LIMIT
+    return replace(
+        episode,
+        facts=facts,
+        phase="ready" if end is None else "ended",
+        end=end,
+        writes=episode.writes + wrote,
+        outcome=outcome,
+        result=result,
     )
 
 

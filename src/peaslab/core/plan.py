@@ -11,13 +11,15 @@ Effect = Literal["read", "keyed", "once", "end"]
 
 
 class Hook(Value):
-    """One of the author's functions. `run` takes every optional parameter, wanted or not."""
+    """One of the author's functions."""
 
     name: str
     doc: str
-    run: Callable[..., Any]
+    function: Callable[..., Any]
+    timed: bool
+    """Whether it takes `now`, as its last parameter. If not, it cannot depend on the clock."""
     wants: frozenset[str]
-    """The optional parameters that the author's function has, and so all that it can depend on."""
+    """All the optional parameters that it takes."""
     takes: tuple[Any, ...]
     returns: Any
 
@@ -36,7 +38,8 @@ class Actuator(Value):
     on_failure: Hook | None
     ends: Stop | None
     guards: tuple[Hook, ...] = ()
-    model: Hook | None = None
+    model: Any = None
+    """A `Hook`, if the task has a world and the action a tool."""
 
 
 class Plan(Value):
@@ -51,7 +54,7 @@ class Plan(Value):
     sensor: Hook
     max_steps: int
     on_invalid: Stop | None
-    endings: Mapping[str, str]
+    endings: Mapping[str, Actuator]
     """For each status, the action that ends with it. A guard's `Stop` is traced by that name."""
     always: tuple[Hook, ...]
     sometimes: tuple[Hook, ...]

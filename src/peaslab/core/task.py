@@ -21,7 +21,7 @@ class Request(Value):
     id: str
 
 
-class Task(Value, kw_only=True, dict=True, eq=False):
+class Task(Value, kw_only=True, dict=True, eq=False, gc=True):
     """Raises `TaskError` with every mistake in the definition. `replace` makes a variant."""
 
     name: str

@@ -20,7 +20,7 @@ MAX_DEPTH = 64
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
-class Value(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+class Value(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True, gc=False):
     """An immutable record. Its fields are snake_case in Python and camelCase in JSON."""
 
 

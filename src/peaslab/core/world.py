@@ -26,7 +26,7 @@ class World(Value, kw_only=True):
     cases: Sequence[Any]
     """The space that verification covers. The first is the demo."""
     tools: Sequence[Callable[..., Iterable[tuple[Any, Any]]]]
-    """One `(world, action[, call][, now])` for each action with a tool. It yields a
+    """One `(world, action[, call][, now])` for each action with a tool. It lists or yields a
     `(world, result)` for everything that the tool may do; simulation takes the first."""
     changes: Sequence[Callable[..., Iterable[Any]]] = ()
     """Each `(world[, now])` yields the worlds that somebody else may turn this one into."""

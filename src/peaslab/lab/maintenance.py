@@ -1,6 +1,5 @@
 """The first stage: prepare a draft for a made-up maintenance request, or hand it to a person."""
 
-from collections.abc import Iterator
 from itertools import product
 from typing import Annotated, Literal
 
@@ -25,7 +24,7 @@ from peaslab import (
     sometimes,
 )
 
-Id = Annotated[str, Meta(pattern=r"^[a-z0-9-]{1,40}$(?!\n)")]  # `$` alone admits a final newline.
+Id = Annotated[str, Meta(pattern=r"^[a-z0-9-]{1,40}\Z")]
 Requested = Literal["prepare-draft", "send", "delete"]
 Status = Literal["ok", "unavailable", "conflict"]
 StepLimit = Annotated[int, Meta(ge=1, le=20)]
@@ -159,15 +158,13 @@ def start(case: Case) -> Start:
     return Start(request, Desk(Record(case.lookup_result)))
 
 
-def read_record(desk: Desk, action: Lookup) -> Iterator[tuple[Desk, Record]]:
-    yield desk, desk.record
+def read_record(desk: Desk, action: Lookup) -> list[tuple[Desk, Record]]:
+    return [(desk, desk.record)]
 
 
-def write_draft(
-    desk: Desk, action: Draft, call: Call[Facts], now: int
-) -> Iterator[tuple[Desk, None]]:
+def write_draft(desk: Desk, action: Draft, call: Call[Facts], now: int) -> list[tuple[Desk, None]]:
     draft = Written(call.facts.request, desk.record, now)
-    yield replace(desk, written=(*desk.written, draft)), None
+    return [(Desk(desk.record, (*desk.written, draft)), None)]
 
 
 def report(desk: Desk) -> Report:

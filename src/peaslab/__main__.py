@@ -1,0 +1,5 @@
+import sys
+
+from peaslab.cli import main
+
+sys.exit(main())

@@ -1,0 +1,58 @@
+"""The `peas` command. Each subcommand is the module of its name, imported only when it is used."""
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from peaslab.cli.terminal import Exit, clean
+from peaslab.core.errors import InputError, suggest
+
+COMMANDS = ("new", "describe", "run", "review")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            ctx.fail(f"No command {cmd_name!r}; {suggest(cmd_name, COMMANDS)}")
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="peaslab")
+def peas() -> None:
+    """Build agents that cannot break their task's rules.
+
+    TASK is a built-in name, path.py[:name] or module:name.
+
+    Exit codes: 0 done, 1 a check failed, 2 a person is needed, 3 inconclusive, 4 bad usage or
+    input.
+    """
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        code = peas.main(args, "peas", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:  # Click's own code for this, 2, means a person is needed.
+        error.show()
+        return Exit.BAD_INPUT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.INTERRUPTED
+    except (InputError, OSError) as error:
+        click.echo("Error: " + "\n".join(map(clean, str(error).split("\n"))), err=True)
+        return Exit.BAD_INPUT
+    except click.Abort:
+        click.echo("Interrupted.", err=True)
+        return Exit.INTERRUPTED
+    return int(code or 0)

@@ -1,0 +1,154 @@
+"""`peas run`"""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import click
+
+from peaslab.cli import options
+from peaslab.cli.terminal import Exit, Progress, progress, say, table
+from peaslab.cli.traces import show_result
+from peaslab.core.errors import InputError
+from peaslab.core.task import Task
+from peaslab.core.values import to_json
+from peaslab.files.code import load_object, load_task
+from peaslab.simulation.cases import Example, missed, read_cases
+from peaslab.simulation.models import world_of
+from peaslab.simulation.result import Result
+from peaslab.simulation.run import Answer, simulate
+from peaslab.simulation.timeout import time_limit
+
+SHOWN = 10
+"""Traces for people, of each kind: the first cases, and the first that went wrong."""
+
+ERRORS = ("policy-error", "policy-timeout", "task-error")
+
+
+@click.command("run")
+@options.task
+@click.argument("files", metavar="[FILE]...", nargs=-1)
+@options.policy
+@options.policy_timeout
+@options.settings
+@options.max_steps
+@click.option("--fail-write", is_flag=True, help="Make every write fail without acting.")
+@click.option(
+    "--answer",
+    type=click.Choice(["approve", "reject"]),
+    help="What a person says when asked, unless the case says.",
+)
+@click.option("--all", "show_all", is_flag=True, help=f"Show every trace, not the first {SHOWN}.")
+@options.as_json
+def command(
+    spec: str,
+    files: Sequence[str],
+    policy_spec: str | None,
+    policy_timeout: float,
+    settings: dict[str, str],
+    max_steps: int | None,
+    fail_write: bool,
+    answer: Answer | None,
+    show_all: bool,
+    as_json: bool,
+) -> Exit:
+    """Simulate cases. No real tool is called.
+
+    FILE is JSON, JSON Lines or CSV, or - for stdin. With no FILE, the task's demo case runs.
+    """
+    task = load_task(spec, settings, max_steps)
+    policy = load_object(policy_spec, "policy") if policy_spec else task.policy
+    sizes = [Path(file).stat().st_size if Path(file).is_file() else 0 for file in files]
+    out, summary = sys.stdout, _Summary(show_all)
+    try:
+        with (
+            progress(sum(sizes) if all(sizes) else None) as bar,
+            time_limit(policy, policy_timeout) as limited,
+            redirect_stdout(sys.stderr if as_json else out),  # A policy may print.
+        ):
+            prompt = out.isatty() or "-" in files
+            for example in _examples(task, files, sizes, bar):
+                result = simulate(task, example.case, limited, example.answer or answer, fail_write)
+                misses = missed(result, example.expect)
+                if as_json:
+                    fields = result.fields()
+                    if misses:
+                        fields["missed"] = misses
+                    summary.cases += 1
+                    summary.failed += bool(misses or "brokenRules" in fields)
+                    if prompt:
+                        bar.hide()
+                    out.buffer.write(to_json(fields) + b"\n")
+                    if prompt:
+                        out.buffer.flush()
+                else:
+                    summary.add(result, misses, bool(example.expect), bar)
+    except InputError as error:
+        if summary.cases:
+            raise InputError(f"{error}\nStopped there, after {_count(summary.cases)}.") from None
+        raise
+    if not as_json:
+        summary.show()
+    return Exit.FAILED if summary.failed else Exit.OK
+
+
+def _examples(
+    task: Task, files: Sequence[str], sizes: Sequence[int], bar: Progress
+) -> Iterator[Example]:
+    if not files:
+        yield Example(world_of(task).cases[0])
+    count = before = read = 0
+
+    def note(position: int) -> None:
+        nonlocal read
+        read = position
+
+    for file, size in zip(files, sizes, strict=True):
+        for example in read_cases(task, file, note):
+            yield example
+            count += 1
+            if bar.due():
+                bar.update(before + read, _count(count))
+        before, read = before + size, 0
+
+
+class _Summary:
+    def __init__(self, show_all: bool) -> None:
+        self.show_all = show_all
+        self.cases = self.failed = self.expecting = self.met = self.notable = self.hidden = 0
+        self.endings: Counter[tuple[str, str]] = Counter()
+
+    def add(self, result: Result, misses: list[str], expecting: bool, bar: Progress) -> None:
+        failures = [*misses, *(f"the rule {rule} was broken" for rule in result.broken_rules)]
+        notable = bool(failures) or result.reason in ERRORS
+        self.cases += 1
+        self.failed += bool(failures)
+        self.expecting += expecting
+        self.met += expecting and not misses
+        self.notable += notable
+        self.endings[result.status, result.reason] += 1
+        if self.show_all or self.cases <= SHOWN or (notable and self.notable <= SHOWN):
+            bar.hide()
+            if self.cases > 1:
+                say()
+            show_result(result, failures)
+        else:
+            self.hidden += 1
+
+    def show(self) -> None:
+        if self.cases < 2:
+            return
+        say()
+        hidden = f" ({self.hidden:,} traces not shown; --all shows them)" if self.hidden else ""
+        say(_count(self.cases) + hidden, bold=True)
+        table([], [[f"{n:,}", *ending] for ending, n in self.endings.most_common()])
+        if self.expecting:
+            say(f"{self.met:,} of {self.expecting:,} as expected")
+        if self.failed:
+            say(f"{self.failed:,} FAILED", fg="red", bold=True)
+
+
+def _count(cases: int) -> str:
+    return "1 case" if cases == 1 else f"{cases:,} cases"

@@ -1,0 +1,145 @@
+"""Finds tasks, policies and tools by the names that people type."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any, get_type_hints
+
+from msgspec.structs import replace
+
+from peaslab.core.errors import InputError, explain, suggest
+from peaslab.core.task import Task
+from peaslab.core.values import convert, parse_json
+
+BUILT_IN = {name: f"peaslab.lab.{name}" for name in ("maintenance", "freshness")}
+
+
+def load_task(
+    spec: str, settings: Mapping[str, Any] | None = None, max_steps: int | None = None
+) -> Task:
+    """`spec` is a built-in name, `path.py[:name]` or `module:name`. The default name is `task`.
+
+    It names a `Task`, or a function that returns one and takes `settings` as its parameters.
+    """
+    if spec not in BUILT_IN and ":" not in spec and not spec.endswith(".py"):
+        if (Path(spec) / "task.py").is_file():
+            return load_task(str(Path(spec) / "task.py"), settings, max_steps)
+        raise InputError(
+            f"no task {spec!r}; give path.py or module:name, or {suggest(spec, BUILT_IN)}"
+        )
+    found = load_object(BUILT_IN.get(spec, spec), "task")
+    settings = dict(settings or {})
+    if inspect.isfunction(found):
+        if max_steps is not None and "max_steps" in inspect.signature(found).parameters:
+            settings["max_steps"], max_steps = max_steps, None  # It knows its own range.
+        with _blaming(spec):
+            found = found(**_arguments(found, settings))
+    elif settings:
+        raise InputError(f"{spec} has no parameters to set; make `task` a function that has some")
+    if not isinstance(found, Task):
+        raise InputError(f"{spec}: expected a Task, got {type(found).__name__}")
+    return found if max_steps is None else replace(found, max_steps=max_steps)
+
+
+def load_object(spec: str, default: str) -> Any:
+    where, _, name = spec.rpartition(":")
+    if not where or not name.isidentifier():  # No name, or the colon of a Windows drive.
+        where, name = spec, default
+    module = load_module(where)
+    if not hasattr(module, name):
+        known = [key for key, value in vars(module).items() if _is_own(value, module)]
+        raise InputError(f"{where} defines no {name!r}; {suggest(name, known)}")
+    return getattr(module, name)
+
+
+def load_module(where: str) -> ModuleType:
+    """A file is imported as Python would import it from its own folder, so that a policy's
+    `from task import Refund` gets the very classes that the task has."""
+    if not where.endswith(".py"):
+        _search(Path.cwd(), first=False)
+        with _blaming(where):
+            return importlib.import_module(where)
+    path = Path(where).resolve()
+    if not path.is_file():
+        raise InputError(f"{where}: no such file")
+    name = path.stem
+    while name in sys.modules or name in sys.stdlib_module_names:
+        if getattr(sys.modules.get(name), "__file__", None) == str(path):
+            return sys.modules[name]
+        name += "_"
+    _search(path.parent, first=True)
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        with _blaming(where):
+            # From source: cached bytecode misses an edit of equal length within one second.
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except InputError:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def _search(folder: Path, first: bool) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0 if first else len(sys.path), str(folder))
+
+
+def _is_own(value: Any, module: ModuleType) -> bool:
+    return isinstance(value, Task) or (
+        inspect.isfunction(value) and value.__module__ == module.__name__
+    )
+
+
+@contextmanager
+def _blaming(where: str) -> Iterator[None]:
+    try:
+        with redirect_stdout(sys.stderr):  # Whatever the file prints must not mix with results.
+            yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error
+    except (Exception, SystemExit) as error:
+        hint = ""
+        if isinstance(error, NameError) and error.name and error.__traceback__:
+            scope = inspect.getinnerframes(error.__traceback__, 0)[-1].frame.f_globals
+            hint = f"; {suggest(error.name, [key for key in scope if key[0] != '_'])}"
+        raise InputError(f"{where}: {explain(error)}{hint}") from error
+
+
+def _arguments(factory: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(factory).parameters
+    hints = get_type_hints(factory, include_extras=True)
+    names = {_folded(name): name for name in parameters}
+    arguments = {}
+    for key, value in settings.items():
+        name = names.get(_folded(key))
+        if name is None:
+            raise InputError(f"no parameter {key!r}; {suggest(key, parameters)}")
+        try:
+            arguments[name] = _setting(value, hints.get(name, Any))
+        except InputError as error:
+            raise InputError(f"{name}={value}: {error}") from None
+    for name, parameter in parameters.items():
+        if name not in arguments and parameter.default is parameter.empty:
+            raise InputError(f"the parameter {name!r} has no default; give --set {name}=...")
+    return arguments
+
+
+def _setting(value: Any, kind: Any) -> Any:
+    """Text from a command line is JSON if the parameter admits that, and otherwise just text."""
+    if isinstance(value, str):
+        with suppress(InputError):
+            return convert(value, kind) if kind is not Any else parse_json(value)
+        with suppress(InputError):
+            value = parse_json(value)
+    return convert(value, kind)
+
+
+def _folded(name: str) -> str:
+    return name.replace("_", "").replace("-", "").lower()
