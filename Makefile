@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+# Many are called task.py, so mypy must see them one at a time.
+TASKS := $(wildcard examples/*.py examples/*/task.py) src/peaslab/scaffold/task.py
+
+.PHONY: demo test lint bench
+
+demo: .venv/installed
+	$(BIN)/peas run maintenance
+	$(BIN)/peas run examples/refunds/task.py examples/refunds/cases.csv
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	for task in $(TASKS); do $(BIN)/mypy $$task || exit; done
+	$(BIN)/lint-imports
+
+bench: .venv/installed
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@ .venv/installed
