@@ -1,5 +1,8 @@
 """Build agents that cannot break their task's rules: a policy proposes, the boundary decides."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from msgspec import Meta
 from msgspec.structs import replace
 
@@ -14,6 +17,24 @@ from peaslab.core.world import Start, World, always, sometimes
 from peaslab.files.code import load_task
 from peaslab.simulation.result import Result
 from peaslab.simulation.run import simulate
+
+# Imported on first use, so that a program pays only for the drivers that it runs.
+_LAZY = {
+    "Verification": "verification.verdict",
+    "verify": "verification.verdict",
+    "replay": "verification.replay",
+}
+
+if TYPE_CHECKING:
+    from peaslab.verification.replay import replay
+    from peaslab.verification.verdict import Verification, verify
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module 'peaslab' has no attribute {name!r}")
+        return getattr(import_module(f"peaslab.{_LAZY[name]}"), name)
+
 
 __all__ = [
     "Action",
@@ -42,12 +63,15 @@ __all__ = [
     "TaskError",
     "Value",
     "Verdict",
+    "Verification",
     "World",
     "always",
     "check_age",
     "convert",
     "load_task",
     "replace",
+    "replay",
     "simulate",
     "sometimes",
+    "verify",
 ]

@@ -11,7 +11,7 @@ import click
 from peaslab.cli.terminal import Exit, clean
 from peaslab.core.errors import InputError, suggest
 
-COMMANDS = ("new", "describe", "run", "review")
+COMMANDS = ("new", "describe", "run", "verify", "review")
 
 
 class _Commands(click.Group):

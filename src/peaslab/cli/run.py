@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
+from contextlib import closing, redirect_stdout, suppress
 from pathlib import Path
 
 import click
@@ -15,6 +15,7 @@ from peaslab.core.errors import InputError
 from peaslab.core.task import Task
 from peaslab.core.values import to_json
 from peaslab.files.code import load_object, load_task
+from peaslab.files.rows import Row, read_rows
 from peaslab.simulation.cases import Example, missed, read_cases
 from peaslab.simulation.models import world_of
 from peaslab.simulation.result import Result
@@ -57,7 +58,14 @@ def command(
     """Simulate cases. No real tool is called.
 
     FILE is JSON, JSON Lines or CSV, or - for stdin. With no FILE, the task's demo case runs.
+    A counterexample that `peas verify --save` wrote is replayed.
     """
+    if len(files) == 1 and (row := _counterexample(files[0])):
+        from peaslab.cli.replay import show_replay
+
+        if policy_spec or fail_write or answer:
+            raise click.UsageError("a counterexample brings its own proposals, faults and answers")
+        return show_replay(spec, row, settings, max_steps, as_json)
     task = load_task(spec, settings, max_steps)
     policy = load_object(policy_spec, "policy") if policy_spec else task.policy
     sizes = [Path(file).stat().st_size if Path(file).is_file() else 0 for file in files]
@@ -92,6 +100,14 @@ def command(
     if not as_json:
         summary.show()
     return Exit.FAILED if summary.failed else Exit.OK
+
+
+def _counterexample(file: str) -> Row | None:
+    if Path(file).is_file():
+        with suppress(InputError), closing(read_rows(file)) as rows:  # Errors recur as cases'.
+            row = next(rows)
+            return row if row.data.get("format") == "peaslab-counterexample" else None
+    return None
 
 
 def _examples(

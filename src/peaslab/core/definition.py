@@ -262,8 +262,9 @@ class _Resolver:
         )
         if any(type(ms) is not int or ms < 1 for ms in self.each("waits", world.waits, _same)):
             self.problems.append("`waits` must be whole numbers of milliseconds, from 1 up")
-        if type(world.max_changes) is not int or world.max_changes < 1:
-            self.problems.append("`max_changes` must be a whole number from 1 up")
+        for name in ("max_faults", "max_changes"):
+            if type(getattr(world, name)) is not int or getattr(world, name) < 1:
+                self.problems.append(f"`{name}` must be a whole number from 1 up")
         if not isinstance(world.assume, dict):
             self.problems.append('`assume` must give reasons, as in {"time": "clocks are fixed"}')
             return

@@ -35,6 +35,7 @@ Phase = Literal["ready", "asking", "calling", "unknown", "ended"]
 STEP_LIMIT = Stop("escalated", "step-limit")
 WAITS = {
     "asking": Stop("waiting", "approval-required"),
+    "calling": Stop("waiting", "outcome-unknown"),
     "unknown": Stop("waiting", "outcome-unknown"),
 }
 

@@ -1,6 +1,7 @@
 """Errors, sorted by whose mistake they are. An agent's mistakes are verdicts, never errors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from os.path import basename
 
 
@@ -18,6 +19,16 @@ class TaskError(InputError):
     def __str__(self) -> str:
         count = "a mistake" if len(self.problems) == 1 else f"{len(self.problems)} mistakes"
         return "\n  - ".join([f"task {self.args[0]!r} has {count}:", *self.problems])
+
+
+@contextmanager
+def needs(extra: str) -> Iterator[None]:
+    """Around the imports of an optional dependency."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        command = f'pip install ".[{extra}]"'
+        raise InputError(f"this needs {error.name}; in peaslab's folder, run: {command}") from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

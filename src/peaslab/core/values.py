@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from copy import copy
 from decimal import Decimal
 from functools import cache
 from typing import Any, NoReturn, TypeVar, dataclass_transform
@@ -47,7 +48,15 @@ def plain(value: object) -> Any:
 
 def to_json(value: object) -> bytes:
     """Compact JSON that does not depend on the order of any set."""
-    return _encoder.encode(value)
+    try:
+        return _encoder.encode(value)
+    except TypeError:  # A set of things that have no order, or a key that is no string.
+        return _encoder.encode(_ordered(value))
+
+
+def readable(value: object) -> str:
+    """JSON on one line for people: with spaces, and with fields in their declared order."""
+    return json.dumps(value, default=plain, ensure_ascii=False)
 
 
 def parse_json(text: str) -> Any:
@@ -86,6 +95,23 @@ def parts(kind: object, path: str = "") -> Iterator[tuple[str, types.Type]]:
             if inner is not None
         ]
         stack += reversed(inside)
+
+
+def _ordered(value: object) -> object:
+    if isinstance(value, msgspec.Struct):
+        inside = {name: _ordered(getattr(value, name)) for name in value.__struct_fields__}
+        twin = copy(value)
+        for name, item in inside.items():  # Not `replace`, which would run `__post_init__` on it.
+            msgspec.structs.force_setattr(twin, name, item)
+        return twin
+    if isinstance(value, Mapping):
+        return {
+            key if isinstance(key, str) else to_json(key).decode(): _ordered(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, frozenset | set):
+        return tuple(sorted(map(_ordered, value), key=_encoder.encode))
+    return tuple(map(_ordered, value)) if isinstance(value, tuple | list) else value
 
 
 def _reword(message: str, kind: object) -> str:

@@ -38,7 +38,10 @@ class World(Value, kw_only=True):
     """Arguments worth trying, where a type has too many values to try them all."""
     waits: Sequence[int] = ()
     """The moments, in milliseconds after the start, that the clock may move on to."""
+    max_faults: int = 3
+    """How many calls may fail, lose their reply, be late or crash in one verified run."""
     max_changes: int = 2
+    """How many changes there may be in one."""
     assume: Mapping[Fault, str] = {}
     """The faults that cannot happen here, each with the reason."""
 

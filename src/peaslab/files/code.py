@@ -16,7 +16,7 @@ from peaslab.core.errors import InputError, explain, suggest
 from peaslab.core.task import Task
 from peaslab.core.values import convert, parse_json
 
-BUILT_IN = {name: f"peaslab.lab.{name}" for name in ("maintenance", "freshness")}
+BUILT_IN = {name: f"peaslab.lab.{name}" for name in ("maintenance", "freshness", "workorder")}
 
 
 def load_task(

@@ -1,0 +1,30 @@
+"""What each guard is for: the task is verified again without it."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from peaslab.core.task import Task
+from peaslab.core.values import Value
+from peaslab.verification.verdict import Verification, Violation, verify
+
+
+class Purpose(Value):
+    guard: str
+    finding: Literal["needed", "redundant", "never-fires", "inconclusive"]
+    violations: tuple[Violation, ...] = ()
+    """What breaks without it."""
+
+
+def purposes(task: Task, whole: Verification, **options: Any) -> Iterator[Purpose]:
+    """`whole` is the verification that holds with the guards in place, under the same options."""
+    without = whole.bounds.without
+    for guard in task.plan.guards:
+        if guard.name in whole.idle_guards:
+            yield Purpose(guard.name, "never-fires")
+        elif guard.name not in without:
+            options["without"] = (*without, guard.name)
+            found = verify(task, **options)
+            if found.violations:
+                yield Purpose(guard.name, "needed", found.violations)
+            else:
+                yield Purpose(guard.name, "redundant" if found else "inconclusive")
