@@ -10,6 +10,7 @@ from peaslab.core.actions import Action, Call, End, Failed, Keyed, Once, Outcome
 from peaslab.core.age import Age, Millis, check_age
 from peaslab.core.episode import Refusal
 from peaslab.core.errors import InputError, TaskError
+from peaslab.core.sensitive import Sensitive
 from peaslab.core.task import Task
 from peaslab.core.values import Value, convert
 from peaslab.core.verdicts import Allow, Ask, Deny, Instead, Limit, Stop, Verdict
@@ -57,6 +58,7 @@ __all__ = [
     "Read",
     "Refusal",
     "Result",
+    "Sensitive",
     "Start",
     "Stop",
     "Task",

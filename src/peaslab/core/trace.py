@@ -5,7 +5,8 @@ from typing import Any
 
 from peaslab.core.boundary import Decision
 from peaslab.core.episode import Episode
-from peaslab.core.values import Value, plain, to_json
+from peaslab.core.sensitive import masked
+from peaslab.core.values import Value, readable
 
 _UNFINISHED = {"calling": "pending", "asking": "waiting", "unknown": "unknown"}
 
@@ -59,10 +60,8 @@ def trace(history: Iterable[Episode]) -> tuple[Step, ...]:
 
 
 def phrase(name: str, args: object = None) -> str:
-    """An action in a sentence, as in `refund(amount=40)`."""
-    pairs = [
-        f"{key}={_short(to_json(value).decode())}" for key, value in (plain(args) or {}).items()
-    ]
+    """An action in a sentence, as in `refund(amount=40)`. Sensitive arguments are hidden."""
+    pairs = [f"{key}={_short(readable(value))}" for key, value in (masked(args) or {}).items()]
     return f"{_short(name)}({', '.join(pairs)})" if pairs else _short(name)
 
 
