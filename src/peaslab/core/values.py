@@ -61,17 +61,34 @@ def readable(value: object) -> str:
 
 def parse_json(text: str) -> Any:
     """JSON with one meaning: a repeated key, NaN or over-deep nesting is an `InputError`."""
+    text = text.strip(" \t\r\n")
     try:
-        data = _decoder.decode(text)
-        if text.count("[") + text.count("{") > MAX_DEPTH:
+        data, end = scan_json(text, 0)
+        if end < len(text):
+            raise json.JSONDecodeError("Extra data", text, end)
+    except json.JSONDecodeError as error:
+        raise InputError(f"not valid JSON: {error}") from None
+    return data
+
+
+def scan_json(text: str, start: int) -> tuple[Any, int]:
+    """The value at `start` and where it ends. Bad syntax is left as a `JSONDecodeError`, since a
+    stream may only need more text."""
+    try:
+        data, end = _decoder.raw_decode(text, start)
+        if text.count("[", start, end) + text.count("{", start, end) > MAX_DEPTH:
             _require_shallow(data)
-    except InputError:
+        if text.find("\\u", start, end) >= 0:
+            to_json(data)
+    except (InputError, json.JSONDecodeError):
         raise
     except RecursionError:
         raise InputError(f"nested deeper than {MAX_DEPTH} levels") from None
-    except ValueError as error:
-        raise InputError(f"not valid JSON: {error}") from None
-    return data
+    except UnicodeError:
+        raise InputError("a \\u escape here is half of a character") from None
+    except ValueError:
+        raise InputError("a number here has too many digits") from None
+    return data, end
 
 
 def parts(kind: object, path: str = "") -> Iterator[tuple[str, types.Type]]:
