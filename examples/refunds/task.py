@@ -14,6 +14,7 @@ from peaslab import (
     Keyed,
     Limit,
     Meta,
+    Outcome,
     Read,
     Refusal,
     Start,
@@ -52,8 +53,8 @@ class Order(Value):
 
 class Facts(Value):
     ticket: Ticket
+    looked_up: bool = False
     order: Order | None = None
-    refunded: int = 0
 
 
 # Actuators
@@ -66,23 +67,17 @@ class Lookup(Read):
 
     def on_result(self, facts: Facts, order: Order | None) -> Facts:
         theirs = order is not None and order.customer == facts.ticket.customer
-        return replace(facts, order=order if theirs else None)
+        return replace(facts, looked_up=True, order=order if theirs else None)
 
 
 class Refund(Keyed):
-    """Pay part or all of an order back."""
+    """Pay part or all of an order back. That settles the ticket."""
 
     order: str
     amount: Amount
 
-    def on_result(self, facts: Facts, result: None) -> Facts:
-        return replace(facts, refunded=facts.refunded + self.amount)
-
-
-class Close(End):
-    """Close the ticket."""
-
-    ends = Stop("closed", "done")
+    def on_result(self, facts: Facts, result: None) -> Outcome:
+        return Outcome("paid", stop=Stop("refunded", "paid"))
 
 
 class Escalate(End):
@@ -114,12 +109,10 @@ def large_refund(facts: Facts, refund: Refund) -> Verdict:
 
 def clerk(facts: Facts, refusal: Refusal | None) -> Action:
     """Refund what the ticket asks for, and hand over if that is refused."""
-    if refusal:
-        return Escalate()
-    if facts.refunded:
-        return Close()
-    if facts.order is None:
+    if not facts.looked_up and not refusal:
         return Lookup(facts.ticket.order)
+    if facts.order is None or refusal:
+        return Escalate()
     return Refund(facts.ticket.order, facts.ticket.asked)
 
 
@@ -223,10 +216,10 @@ task = Task(
     name="refunds",
     request=Ticket,
     facts=Facts,
-    actions=[Lookup, Refund, Close, Escalate],
+    actions=[Lookup, Refund, Escalate],
     guards=[own_order, within_payment, large_refund],
     policy=clerk,
-    max_steps=4,
+    max_steps=6,
     world=World(
         start=start,
         cases=[
