@@ -1,5 +1,7 @@
 """Options that mean the same in every command."""
 
+from pathlib import Path
+
 import click
 
 
@@ -8,6 +10,15 @@ def _settings(ctx: click.Context, _: click.Parameter, pairs: tuple[str, ...]) ->
         if "=" not in pair:
             raise click.BadParameter(f"expected name=value, got {pair!r}")
     return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _page(ctx: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
+    if path and not path.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {str(path.parent)!r}")
+    # `--html cases.csv`, with the report's name forgotten, must not cost the cases.
+    if path and path.is_file() and path.stat().st_size and path.suffix not in (".html", ".htm"):
+        raise click.BadParameter(f"{str(path)!r} exists and is not an .html file")
+    return path
 
 
 task = click.argument("spec", metavar="TASK")
@@ -20,6 +31,13 @@ settings = click.option(
     help="Set one of the task's parameters.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON to stdout.")
+html = click.option(
+    "--html",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    callback=_page,
+    metavar="FILE",
+    help="Also write a report, as one web page that works offline.",
+)
 policy = click.option(
     "--policy",
     "policy_spec",

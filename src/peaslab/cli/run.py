@@ -42,6 +42,7 @@ ERRORS = ("policy-error", "policy-timeout", "task-error")
     help="What a person says when asked, unless the case says.",
 )
 @click.option("--all", "show_all", is_flag=True, help=f"Show every trace, not the first {SHOWN}.")
+@options.html
 @options.as_json
 def command(
     spec: str,
@@ -53,6 +54,7 @@ def command(
     fail_write: bool,
     answer: Answer | None,
     show_all: bool,
+    html: Path | None,
     as_json: bool,
 ) -> Exit:
     """Simulate cases. No real tool is called.
@@ -65,11 +67,17 @@ def command(
 
         if policy_spec or fail_write or answer:
             raise click.UsageError("a counterexample brings its own proposals, faults and answers")
+        if html:
+            raise click.UsageError("to draw a counterexample, use `peas verify --html`")
         return show_replay(spec, row, settings, max_steps, as_json)
     task = load_task(spec, settings, max_steps)
     policy = load_object(policy_spec, "policy") if policy_spec else task.policy
     sizes = [Path(file).stat().st_size if Path(file).is_file() else 0 for file in files]
     out, summary = sys.stdout, _Summary(show_all)
+    if html:
+        from peaslab.report import Batch, write_html
+
+        batch = Batch(task)
     try:
         with (
             progress(sum(sizes) if all(sizes) else None) as bar,
@@ -80,6 +88,8 @@ def command(
             for example in _examples(task, files, sizes, bar):
                 result = simulate(task, example.case, limited, example.answer or answer, fail_write)
                 misses = missed(result, example.expect)
+                if html:
+                    batch.add(example.case, result, example.expect, result.reason in ERRORS)
                 if as_json:
                     fields = result.fields()
                     if misses:
@@ -97,6 +107,8 @@ def command(
         if summary.cases:
             raise InputError(f"{error}\nStopped there, after {_count(summary.cases)}.") from None
         raise
+    if html:
+        write_html(batch.document(), html)
     if not as_json:
         summary.show()
     return Exit.FAILED if summary.failed else Exit.OK

@@ -75,6 +75,7 @@ _count = click.IntRange(min=1)
     help="Write the counterexample to a file that `peas run` replays.",
 )
 @click.option("--pytest", "as_test", is_flag=True, help="Print only the counterexample, as a test.")
+@options.html
 @options.as_json
 def command(
     spec: str,
@@ -86,6 +87,7 @@ def command(
     fuzz: int | None,
     save: Path | None,
     as_test: bool,
+    html: Path | None,
     as_json: bool,
     **search: Any,
 ) -> Exit:
@@ -102,8 +104,12 @@ def command(
             search["policy"] = stack.enter_context(time_limit(policy, policy_timeout))
         found = verify(task, **search)
         each = list(purposes(task, found, **search)) if guards and found else []
-    if policy_spec:
-        found = replace(found, bounds=replace(found.bounds, policy=policy_spec))
+        if policy_spec:
+            found = replace(found, bounds=replace(found.bounds, policy=policy_spec))
+        if html:
+            from peaslab.report import verified, write_html
+
+            write_html(verified(task, found, each, search.get("policy")), html)
 
     stored = found.violations[0].counterexample if found.violations else None
     stored = stored and replace(stored, settings=settings, max_steps=max_steps)

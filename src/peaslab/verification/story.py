@@ -7,8 +7,9 @@ from typing import Any
 from peaslab.core.actions import Failed
 from peaslab.core.episode import Episode
 from peaslab.core.plan import Hook
+from peaslab.core.sensitive import masked
 from peaslab.core.trace import phrase
-from peaslab.core.values import Value, plain, readable
+from peaslab.core.values import Value, readable
 from peaslab.verification.moves import UNANSWERED, UNHEARD, Event, Seat, sender
 
 ENDS_CALL = ("reply", "slow", "fail", *UNHEARD, *UNANSWERED)
@@ -32,13 +33,13 @@ def tell(event: Event, before: Seat, after: Seat, result: Any) -> str:
         return f"The agent proposes {phrase(decision.proposed, decision.args)}. {_ruling(episode)}"
     call = _action(sender(before, kind, event.which))
     does = f"refuses ({result})" if isinstance(result, Failed) else "runs"
-    answers = (
-        "" if result is None or isinstance(result, Failed) else f" and answers {readable(result)}"
-    )
+    silent = result is None or isinstance(result, Failed)
+    answers = "" if silent else f" and answers {readable(masked(result))}"
     text = {
         "approve": f"A person approves {call}.",
         "reject": f"A person rejects {call}.",
         "expire": f"Nobody approves {call} in time.",
+        "lapse": f"The time for the approval of {_asked(episode)} runs out.",
         "resend": f"{call} is sent again, under the same key."
         if episode.phase == "calling"
         else f"{call} cannot be sent again.",
@@ -71,7 +72,7 @@ def change_happens(change: Hook) -> str:
 
 
 def differences(before: Any, after: Any) -> tuple[str, ...]:
-    return () if before is after else tuple(_differences("", plain(before), plain(after)))
+    return () if before is after else tuple(_differences("", masked(before), masked(after)))
 
 
 def _differences(path: str, before: Any, after: Any) -> Iterator[str]:
@@ -99,6 +100,10 @@ def _ruling(episode: Episode) -> str:
     if episode.approval or decision.action == decision.args:
         return "The guards allow it."
     return f"The guard {decision.guard} puts {_action(episode)} in its place."
+
+
+def _asked(episode: Episode) -> str:
+    return ""
 
 
 def _action(episode: Episode) -> str:

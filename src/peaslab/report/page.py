@@ -1,0 +1,81 @@
+"""A document as one HTML file that needs nothing else, and is allowed to load nothing else."""
+
+from base64 import b64encode
+from hashlib import sha256
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from peaslab.report import layout, words
+from peaslab.report.document import Code, Document, Entry, Table
+from peaslab.verification.summary import bounds_table, purpose_text
+
+PAGE_SIZE = 50
+
+
+def to_html(document: Document) -> str:
+    return environment().get_template("report.html").render(document=document)
+
+
+def write_html(document: Document, path: str | PathLike[str]) -> None:
+    """The same as `to_html`, without holding all of it in memory."""
+    pieces = environment().get_template("report.html").generate(document=document)
+    with Path(path).open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(pieces)
+
+
+def environment(*loaders: jinja2.BaseLoader) -> jinja2.Environment:
+    """Escapes everything. Templates from `loaders` can extend base.html and import macros.html."""
+    made = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([*loaders, jinja2.PackageLoader("peaslab.report")]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_finalize,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    style, script = _asset("report.css"), _asset("report.js")
+    made.globals.update(
+        style=style,
+        script=script,
+        csp=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
+        "img-src data:; base-uri 'none'",
+        words=words,
+        layout=layout,
+        bounds_table=bounds_table,
+        purpose_text=purpose_text,
+        keywords=_keywords,
+        PAGE_SIZE=PAGE_SIZE,
+    )
+    made.filters.update(compact=words.compact, number="{:,}".format)
+    made.tests.update(code=lambda b: isinstance(b, Code), table=lambda b: isinstance(b, Table))
+    made.tests.update(overruled=words.overruled)
+    return made
+
+
+def _finalize(value: Any) -> Any:
+    return words.visible(value) if type(value) is str else value
+
+
+def _asset(name: str) -> Markup:
+    # Reading as text turns CRLF into LF, as the browser does before it checks the hash.
+    return Markup(files("peaslab.report").joinpath("templates", name).read_text("utf-8"))
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
+
+
+def _keywords(row: Entry) -> str:
+    """What the filter searches."""
+    found = [row.id, row.group, words.compact(row.case).replace('"', "") if row.case else ""]
+    for ending in filter(None, (row.result, row.baseline)):
+        found += [ending.status, ending.reason, *ending.broken_rules]
+        for step in ending.trace:
+            found += filter(None, (step.proposed, step.enforced, step.guard, step.guard_reason))
+    return " ".join(dict.fromkeys(found))
