@@ -35,4 +35,5 @@ def command(folder: Path) -> None:
     say("Next", bold=True)
     say(f"  peas describe {task}")
     say(f"  peas run {task} {cases}")
+    say(f"  peas verify {task}")
     say(f"  pytest {tests}")
