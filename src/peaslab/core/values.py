@@ -18,6 +18,7 @@ from peaslab.core.errors import InputError, suggest
 T = TypeVar("T")
 
 MAX_DEPTH = 64
+JSON_SPACE = " \t\n\r"
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
@@ -61,33 +62,35 @@ def readable(value: object) -> str:
 
 def parse_json(text: str) -> Any:
     """JSON with one meaning: a repeated key, NaN or over-deep nesting is an `InputError`."""
-    text = text.strip(" \t\r\n")
     try:
-        data, end = scan_json(text, 0)
-        if end < len(text):
-            raise json.JSONDecodeError("Extra data", text, end)
+        data, end = scan_json(text, len(text) - len(text.lstrip(JSON_SPACE)))
+        if rest := text[end:].lstrip(JSON_SPACE):
+            raise json.JSONDecodeError("Extra data", text, len(text) - len(rest))
     except json.JSONDecodeError as error:
         raise InputError(f"not valid JSON: {error}") from None
     return data
 
 
 def scan_json(text: str, start: int) -> tuple[Any, int]:
-    """The value at `start` and where it ends. Bad syntax is left as a `JSONDecodeError`, since a
-    stream may only need more text."""
+    """The value at `start`, by the rules of `parse_json`, and where it ends.
+
+    Bad syntax stays a `JSONDecodeError`, since in a stream the rest may be yet to come.
+    """
     try:
         data, end = _decoder.raw_decode(text, start)
         if text.count("[", start, end) + text.count("{", start, end) > MAX_DEPTH:
             _require_shallow(data)
-        if text.find("\\u", start, end) >= 0:
-            to_json(data)
+        if _surrogate.search(text, start, end):
+            msgspec.json.encode(data)  # Fails unless each one is half of a pair.
     except (InputError, json.JSONDecodeError):
         raise
     except RecursionError:
         raise InputError(f"nested deeper than {MAX_DEPTH} levels") from None
-    except UnicodeError:
-        raise InputError("a \\u escape here is half of a character") from None
+    except UnicodeEncodeError as error:
+        half = f"\\u{ord(error.object[error.start]):x}"
+        raise InputError(f"{half} is half of a character; complete the pair or remove it") from None
     except ValueError:
-        raise InputError("a number here has too many digits") from None
+        raise InputError("a number has too many digits") from None
     return data, end
 
 
@@ -178,7 +181,8 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     data = dict(pairs)
     if len(data) < len(pairs):
         key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise InputError(f"{key}: this key appears twice")
+        shown = key[:100].encode(errors="backslashreplace").decode()
+        raise InputError(f"{shown}: this key appears twice")
     return data
 
 
@@ -188,3 +192,4 @@ def _no_constant(name: str) -> NoReturn:
 
 _encoder = msgspec.json.Encoder(order="deterministic")
 _decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_no_constant)
+_surrogate = re.compile(r"\\u[dD][89a-fA-F]")
