@@ -1,0 +1,1 @@
+"""Review evidence: a record of a task's results that another person can reproduce."""
