@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import astuple, replace
@@ -55,7 +56,7 @@ def entry(
         return Ending(
             secrets.hide(run.status),
             secrets.hide(run.reason),
-            tuple(Step(step.step, *secrets.hide(astuple(step)[1:])) for step in run.trace),
+            tuple(_hide_step(run.task, step, secrets) for step in run.trace),
             secrets.hide(run.message),
             secrets.hide(report),
             tuple(misses),
@@ -77,7 +78,7 @@ class Batch:
 
     def __init__(self, task: Task, limit: int = MAX_EPISODES) -> None:
         self.task, self.limit = task, limit
-        self.total = self.failed = self.expecting = 0
+        self.total = self.failed = self.errored = self.expecting = 0
         self._kept: tuple[list[tuple[int, Entry]], ...] = ([], [], [])  # By rank.
         self._omitted: Counter[tuple[str, str, bool]] = Counter()
 
@@ -86,13 +87,14 @@ class Batch:
         case: Any,
         result: Result,
         expect: Mapping[str, Any] | None = None,
-        notable: bool = False,
+        errored: bool = False,
     ) -> None:
-        """A `notable` episode is kept in preference to others that did not fail."""
+        """`errored` is for a policy or task that raised or hung. Those are kept next."""
         failed = bool(missed(result, expect or {}) or result.broken_rules)
-        rank = 2 if failed else int(notable)
+        rank = 2 if failed else int(errored)
         self.total += 1
         self.failed += failed
+        self.errored += errored
         self.expecting += bool(expect)
         if self.total > self.limit:
             lesser = next(filter(None, self._kept[:rank]), None)
@@ -110,6 +112,12 @@ class Batch:
                 f"{self.failed:,} of {cases} failed",
                 "bad",
                 "A case fails if it misses an expectation or breaks a rule.",
+            )
+        elif self.errored:
+            verdict = Headline(
+                f"{self.errored:,} of {cases} ended in an error",
+                "warn",
+                "The policy or the task gave no answer. No expectation or rule was broken.",
             )
         elif self.expecting:
             others = self.total - self.expecting
@@ -211,9 +219,20 @@ def _private(values: Iterable[Any]) -> set[str]:
     }
 
 
+@lru_cache(maxsize=256)
+def _private_arguments(task: Task, action: str) -> set[str]:
+    actuator = task.plan.by_name.get(action)
+    return _private(candidates(actuator, world_of(task).samples, ())[0] if actuator else ())
+
+
+def _hide_step(task: Task, step: Step, secrets: Secrets) -> Step:
+    if step.raw and _private_arguments(task, step.proposed):  # It has no fields to hide one by one.
+        step = replace(step, raw=HIDDEN)
+    return Step(step.step, *secrets.hide(astuple(step)[1:]))
+
+
 def _hide_arguments(task: Task, told: Arguments, secrets: Secrets) -> Arguments:
-    actions, _ = candidates(task.plan.by_name[told.action], world_of(task).samples, ())
-    private = _private(actions)
+    private = _private_arguments(task, told.action)
     values = {
         key: (HIDDEN,) if key in private else tuple(secrets.hide(tried))
         for key, tried in told.values.items()
@@ -226,7 +245,8 @@ def _hide_violation(task: Task, violation: Violation, secrets: Secrets) -> Viola
         return secrets.hide(_CUT_SHORT.sub("=...", text) if secrets.values else text)
 
     def event(told: Event) -> Event:
-        args = told.args and (typed_args(task, told) or told.args)
+        unread = HIDDEN if _private_arguments(task, told.name) else told.args
+        args = told.args and (typed_args(task, told) or unread)
         return replace(told, name=secrets.hide(told.name), args=secrets.hide(args))
 
     stored = violation.counterexample

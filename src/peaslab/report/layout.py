@@ -1,6 +1,6 @@
 """Where a state graph's boxes and arrows go: the tree of shortest runs, from left to right."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from peaslab.core.values import Value
 from peaslab.report.words import compact
@@ -38,11 +38,13 @@ class Drawing(Value):
 def draw(graph: Graph) -> Drawing:
     nodes = graph.nodes
     fatal: set[int | None] = set()  # The run that breaks a rule. It is drawn first, so at the top.
+    sizes = Counter[int | None]()  # Then come the branches in which most happens.
     for number in reversed(range(len(nodes))):
+        sizes[nodes[number].parent] += sizes[number] + 1
         if nodes[number].broken or number in fatal:
             fatal |= {number, nodes[number].parent}
     children: defaultdict[int | None, list[int]] = defaultdict(list)
-    for number in sorted(range(len(nodes)), key=lambda number: number not in fatal):
+    for number in sorted(range(len(nodes)), key=lambda n: (n not in fatal, -sizes[n])):
         children[nodes[number].parent].append(number)
 
     boxes: dict[int, Box] = {}

@@ -45,7 +45,7 @@ def _sections(document: Document) -> Iterator[Section]:
         yield Section("PEAS", (Table(("Part", "Name", "Kind", "Meaning"), tuple(rows)),))
     if document.episodes:
         yield Section("Cases", (words.outcomes(document), *_cases(document)))
-    if found := document.verification:
+    if (found := document.verification) is not None:
         if found.violations:
             yield Section("Violations", tuple(_story(found.violations)))
         warnings = (f"Warning: {warning}" for warning in found.warnings)

@@ -48,6 +48,13 @@ def overruled(step: Step) -> bool:
     return step.enforced != step.proposed or step.enforced_args is not None
 
 
+def news(observation: Any, before: Any) -> Any:
+    """The fields of an observation that differ from the one before, or else all of it."""
+    if isinstance(observation, dict) and isinstance(before, dict) and [*before] == [*observation]:
+        return {key: v for key, v in observation.items() if repr(v) != repr(before[key])}
+    return observation
+
+
 def ended(ending: Ending) -> str:
     return f"{ending.status} ({ending.reason})"
 
@@ -90,9 +97,9 @@ def figures(document: Document) -> list[tuple[str, int]]:
         shown["Failed"] += sum(each.count for each in omitted if each.failed)
     if any(row.baseline for row in rows):
         shown["Changed"] = sum(row.changed for row in rows)
-    if found := document.verification:
+    if (found := document.verification) is not None:
         shown |= {"States": found.states, "Transitions": found.transitions}
-        shown["Rules checked"] = len(found.bounds.rules)
+        shown["Rules"] = len(found.bounds.rules)
     return list(shown.items())
 
 
