@@ -21,7 +21,7 @@ from peaslab.simulation.models import replies, start, world_of
 from peaslab.verification.identity import exact
 
 Kind: TypeAlias = Literal[
-    "propose", "approve", "reject", "expire", "resend", "settle", "dismiss",
+    "propose", "approve", "reject", "expire", "lapse", "resend", "settle", "dismiss",
     "reply", "slow", "arrive", "lost", "crash-after", "fail", "timeout", "late", "crash-before",
     "land", "stray", "time", "change",
 ]  # fmt: skip
@@ -31,6 +31,9 @@ UNANSWERED: dict[Kind, Fault] = {"timeout": "fail", "late": "late", "crash-befor
 UNHEARD: dict[Kind, Fault] = {"lost": "lost", "crash-after": "crash"}
 """The tool does its work, but the boundary does not learn of it."""
 FAULTY: tuple[Kind, ...] = ("fail", *UNANSWERED, *UNHEARD)
+BETWEEN_CALLS: tuple[Kind, ...] = (
+    "approve", "reject", "expire", "resend", "settle", "dismiss", "arrive",
+)  # fmt: skip
 RUNS_TOOL: tuple[Kind, ...] = ("reply", "slow", *UNHEARD, "land", "stray")
 
 NO_REPLY = "No reply came."
@@ -99,9 +102,17 @@ def possible(seat: Seat) -> Iterator[tuple[Kind, int]]:
         yield from (("settle", which) for which in range(len(seat.results)))
         if episode.decision.actuator.effect == "read" or not (seat.results or seat.copies):
             yield "dismiss", 0
+    if episode.phase == "asking" or (
+        episode.phase in ("calling", "unknown") and is_recheck(episode)
+    ):
+        yield "lapse", 0
     if seat.copies:
         yield "land", 0
     yield from (("stray", which) for which in range(len(seat.strays)))
+
+
+def is_recheck(episode: Episode) -> bool:
+    return bool(episode.approval and episode.approval.rechecks)
 
 
 def sender(seat: Seat, kind: Kind, which: int) -> Episode:
@@ -121,6 +132,10 @@ def advance(
             return replace(seat, episode=core.reject(plan, episode))
         case "expire":
             return replace(seat, episode=core.expire(plan, episode))
+        case "lapse":  # However long it was to last, and wherever the clock is said to stop.
+            assert episode.approval
+            approval = replace(episode.approval, expires_at=min(now, 0))
+            return replace(seat, episode=replace(episode, approval=approval))
         case "resend":
             return replace(seat, episode=core.resend(plan, episode, now, others))
         case "dismiss":

@@ -72,19 +72,21 @@ class _Run:
     def play(self, event: Event) -> None:
         before = self.worlds[-1]
         outside = event.kind in ("time", "change")
-        text = self.outside(event) if outside else self.inside(event)
+        index = None if outside else event.episode
+        goes_on = self.caller == event.episode and event.kind in story.ENDS_CALL
+        text = self.outside(event) if outside else self.inside(event, goes_on)
         if text is None:
             return
         changes = story.differences(before, self.worlds[-1])
-        index = None if outside else event.episode
-        if not outside and self.caller == index and event.kind in story.ENDS_CALL:
+        if goes_on:
             last = self.scenes[-1]
             self.scenes[-1] = replace(last, text=f"{last.text} {text}", world=last.world + changes)
             self.caller = None
         else:
             self.scenes.append(Scene(index, event.kind, text, changes))
             calling = not outside and self.seats[event.episode].episode.phase == "calling"
-            self.caller = index if calling and event.kind not in moves.RUNS_TOOL else None
+            starts = event.kind in ("propose", *moves.BETWEEN_CALLS)
+            self.caller = index if calling and starts else None
 
     def outside(self, event: Event) -> str | None:
         if event.kind == "time":
@@ -98,7 +100,7 @@ class _Run:
                     return story.change_happens(change)
         return None
 
-    def inside(self, event: Event) -> str | None:
+    def inside(self, event: Event, goes_on: bool) -> str | None:
         plan, now, kind, seat = self.plan, self.now, event.kind, self.seats[event.episode]
         if (kind, event.which) not in moves.possible(seat):
             return None
@@ -120,4 +122,4 @@ class _Run:
             after = moves.advance(plan, seat, kind, event.which, result, now, ledger)
         self.seats[event.episode] = after
         self.histories[event.episode].append(after.episode)
-        return story.tell(event, seat, after, result)
+        return story.tell(event, seat, after, result, goes_on)

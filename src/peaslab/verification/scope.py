@@ -74,7 +74,7 @@ class Scope:
         self.on_approval = noted and self._watch("`on_approval`", noted)
         self.more = more
         self.changing = "change" in self.faults and bool(self.plan.changes)
-        self.loud: set[str] = set()  # The reads that change the world.
+        self.quiet = {a.name for a in self.tools if a.effect == "read"}  # Until shown otherwise.
         self.windows: set[int] = set()
         self.fired: set[str] = set()
         self.performed: set[str] = set()
@@ -107,7 +107,7 @@ class Scope:
         return starts
 
     def widen(self, how: Widen) -> None:
-        self.loud |= {how.loud} if how.loud else set()
+        self.quiet -= {how.loud}
         self.windows |= {how.window} if how.window else set()
         self._set_clock()
 
@@ -162,7 +162,7 @@ class Scope:
         hooks = [*plan.guards, *(plan.changes if self.changing else ())]
         hooks += [h for a in self.tools for h in (a.on_result, a.on_failure, a.model) if h]
         timed = any(hook.timed for hook in hooks + [plan.sensor] * bool(self.policy))
-        waits = {*(self.world.waits or DEFAULT_WAITS)} if timed else set()
+        waits = {*(self.world.waits or DEFAULT_WAITS * timed)} if timed or self.windows else set()
         self.waits = tuple(sorted(waits | self.windows)) if "time" in self.faults else ()
         self.interleaves = (
             self.episodes > 1 or self.changing or bool(self.waits) or "late" in self.faults

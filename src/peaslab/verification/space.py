@@ -7,25 +7,28 @@ successors are then a matter of looking numbers up.
 These reductions drop only states whose every future is a future of a state that is kept:
 
 - What is merely the record of a finished step, and the key where no model reads it, is forgotten.
-- The clock stands still if nothing reads it.
+- The clock stands still if nothing reads it. An approval runs out without its help.
 - A read that never changes the world needs no faults but failure, and no pause before it runs.
+- A reply is slow only if its arrival runs the guards, or alters what counts against a limit.
 - When any policy goes, a step that only ends the episode achieves nothing that waiting does not,
-  and a person's no is forgotten: remembering it could only end the episode.
+  and a person's no achieves nothing that their silence does not.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, TypeAlias
 
 from msgspec.structs import replace
 
 from peaslab.core import episode as core
+from peaslab.core.actions import Failed
 from peaslab.core.boundary import Hold, Ledger, total
 from peaslab.core.episode import Episode
 from peaslab.core.values import plain
 from peaslab.simulation.run import turn
 from peaslab.verification import moves
-from peaslab.verification.identity import Table
+from peaslab.verification.identity import Mutable, Table
 from peaslab.verification.moves import Event, Kind, Seat
 from peaslab.verification.scope import Scope, Widen
 
@@ -53,6 +56,7 @@ class Space:
         self.ledgers: Table[tuple[Hold, ...]] = Table()
         self.reserved: list[int] = []
         self.senders: list[Episode] = []
+        self.reads: dict[str, set[int]] = defaultdict(set)  # Each episode's quiet calls.
         self.advanced: dict[Any, int] = {}
         self.keys_matter = any(a.model and "call" in a.model.wants for a in scope.tools)
 
@@ -119,13 +123,31 @@ class Space:
                 choice = pairs.index((after, result))
             yield Event(kind, index, which=which, choice=choice)
 
+    def check_late_reads(self, states: Collection[int]) -> None:
+        """A late read may land in a world in which the guards would never have sent it. So that
+        it changes nothing must be true of every world that its episode gets to see."""
+        if not {"fail", "late"} <= self.scope.faults:
+            return
+        ids = [seat.episode.id for seat in self.seats.values]
+        places = {
+            (ids[state >> SEATS + index * BITS & MASK], state & MASK, state >> CLOCK & MASK)
+            for index in range(self.scope.episodes)
+            for state in states
+        }
+        for id, world, clock in sorted(places):
+            for call in self.reads[id]:
+                try:
+                    self.replies(call, world, clock)
+                except Exception:  # Whether it can really get there is for the search to say.
+                    raise Widen(loud=self.senders[call].decision.actuator.name) from None
+
     def _local(
         self, shift: int, seat: int, world: int, clock: int, others: Others, can_step: bool
     ) -> list[Move]:
         found: list[Move] = []
         for event, cost, after, pause, sends in self.choices(seat, clock, others, can_step):
             here = self.approved(seat, world) if event and event.kind == "approve" else world
-            if pause:
+            if pause or here != world:  # The rules must see each world, however briefly it lasts.
                 found.append((event, None, cost, after << shift, (here,)))
             for kind, which, call in sends:
                 # An event that starts a call is fused with the call's end: the pair is one step.
@@ -145,7 +167,9 @@ class Space:
         for kind, which in moves.possible(value):
             if kind == "propose":
                 events += self.proposals(seat, clock, others) if can_step else []
-            elif kind in ("approve", "reject", "expire", "resend", "settle", "dismiss", "arrive"):
+            elif kind == "reject" and any_policy:
+                continue
+            elif kind in moves.BETWEEN_CALLS or (kind == "lapse" and self.may_lapse(value)):
                 after = self.advance(seat, kind, which, -1, clock, others)
                 events.append((Event(kind, which=which), FREE, after))
 
@@ -156,7 +180,7 @@ class Space:
             if key in seen or (any_policy and cost == STEP and self.only_ends(seat, after)):
                 continue
             seen.add(key)
-            sends = self.sends(after, False)
+            sends = [] if event.kind == "lapse" else self.sends(after, False)
             found.append((event, cost, after, not sends or self.may_pause(after), sends))
         return found
 
@@ -178,7 +202,10 @@ class Space:
         found: list[tuple[Kind, int, int]] = []
         for kind, which in moves.possible(value):
             if kind == "reply" or (old_too and kind in ("land", "stray")):
-                found.append((kind, which, self.call(moves.sender(value, kind, which))))
+                call = self.call(moves.sender(value, kind, which))
+                found.append((kind, which, call))
+                if self.is_quiet(self.senders[call]):
+                    self.reads[value.episode.id].add(call)
             elif kind == "fail" and self.scope.faults & {"fail", "lost", "late", "crash"}:
                 found.append((kind, which, -1))
         return found
@@ -188,14 +215,13 @@ class Space:
     ) -> list[tuple[tuple[Kind, int, int], int, int]]:
         """The ways in which a call can end, given the tool's result or, for "fail", none."""
         faults, episode = self.scope.faults, self.seats.values[seat].episode
+        just_fails = kind in ("reply", "fail") and "fail" in faults and self.is_quiet(episode)
         kinds = [kind]
         if kind == "reply":
-            if not self.is_quiet(episode):
+            if not just_fails:
                 kinds += [k for k, fault in moves.UNHEARD.items() if fault in faults]
-            # Between a tool's answer and its arrival, only these can notice what else happens.
-            waits = self.is_recheck(episode) or (episode.decision.holds and len(kinds) == 1)
-            kinds += ["slow"] if waits and self.scope.interleaves else []
-        elif kind == "fail" and not self.is_quiet(episode):
+            kinds += ["slow"] if self.may_be_slow(episode, self.results.values[result]) else []
+        elif kind == "fail" and not just_fails:
             kinds = kinds if "fail" in faults else []
             kinds += [k for k, fault in moves.UNANSWERED.items() if fault in faults]
         ends: dict[int, Kind] = {}  # Several faults may come to the same thing.
@@ -259,7 +285,11 @@ class Space:
             number = world if after is before else self.worlds.number(after)
             if number != world and self.is_quiet(episode):
                 raise Widen(loud=actuator.name)
-            groups.setdefault(self.results.number(result), []).append(number)
+            try:
+                groups.setdefault(self.results.number(result), []).append(number)
+            except Mutable as error:
+                error.path.insert(0, f"{actuator.name}'s result")
+                raise
         for result in groups:
             self.scope.check_result(actuator, result, self.results.values[result])
         return list(groups.items())
@@ -298,14 +328,12 @@ class Space:
         if episode.phase == "ended":
             return Episode(episode.id, None, None, "ended", holds=episode.holds)
         writes = episode.writes if self.keys_matter else 0
-        rejected = episode.rejected if self.scope.policy else ()
         if episode.phase != "ready":
             actuator = episode.decision.actuator
             timed = any(hook and hook.timed for hook in (actuator.on_result, actuator.on_failure))
             return replace(
                 episode,
                 writes=writes,
-                rejected=rejected,
                 step=0,
                 observation=None,
                 sent_at=episode.sent_at if timed else 0,
@@ -320,7 +348,7 @@ class Space:
             episode.facts,
             writes=writes,
             holds=episode.holds,
-            rejected=rejected,
+            rejected=episode.rejected,
             decision=episode.decision if told else None,
             failure=episode.failure if told else None,
         )
@@ -337,18 +365,28 @@ class Space:
         return sum(self.clocks.values[clock])
 
     def is_quiet(self, episode: Episode) -> bool:
-        actuator = episode.decision.actuator
-        return actuator.effect == "read" and actuator.name not in self.scope.loud
-
-    def is_recheck(self, episode: Episode) -> bool:
-        return bool(episode.approval and episode.approval.rechecks)
+        return episode.decision.actuator.name in self.scope.quiet
 
     def only_ends(self, before: int, after: int) -> bool:
         ended = self.seats.values[after].episode.phase == "ended"
         return ended and self.reserved[before] == self.reserved[after]
 
+    def may_lapse(self, seat: Seat) -> bool:
+        """Whether an approval that runs out here leaves a mark that no answer at all would not."""
+        marks = self.scope.on_approval if seat.episode.phase == "asking" else not seat.slow
+        return bool(marks) and "time" in self.scope.faults
+
+    def may_be_slow(self, episode: Episode, result: Any) -> bool:
+        """Whether anything could come between an answer and its arrival, and make a difference."""
+        if moves.is_recheck(episode):  # Its arrival runs the guards.
+            return self.scope.interleaves
+        gives_back = isinstance(result, Failed) and self.scope.episodes > 1
+        return bool(episode.decision.holds and (gives_back or self.scope.waits))
+
     def may_pause(self, seat: int) -> bool:
         """Whether anything could come between this decision and its call, and make a difference."""
         episode = self.seats.values[seat].episode
+        if moves.is_recheck(episode) and "time" in self.scope.faults:
+            return True
         plain_read = self.is_quiet(episode) and not (episode.decision.holds or episode.approval)
         return self.scope.interleaves and (bool(self.scope.waits) or not plain_read)

@@ -14,6 +14,17 @@ from peaslab.verification.moves import UNANSWERED, UNHEARD, Event, Seat, sender
 
 ENDS_CALL = ("reply", "slow", "fail", *UNHEARD, *UNANSWERED)
 
+_UNITS = (
+    ("years", 31_536_000_000),
+    ("days", 86_400_000),
+    ("hours", 3_600_000),
+    ("minutes", 60_000),
+)
+_DROPPED = {
+    "approval-expired": "The approval has run out, so nothing is sent.",
+    "recheck-failed": "The check could not be made again, so nothing is sent.",
+}
+
 
 class Scene(Value):
     """One step of a counterexample."""
@@ -26,36 +37,38 @@ class Scene(Value):
     """What this changed in the world."""
 
 
-def tell(event: Event, before: Seat, after: Seat, result: Any) -> str:
+def tell(event: Event, before: Seat, after: Seat, result: Any, just_named: bool) -> str:
+    """`just_named` says that the sentence before this one started the call."""
     kind, episode = event.kind, after.episode
     if kind == "propose":
         decision = episode.decision
         return f"The agent proposes {phrase(decision.proposed, decision.args)}. {_ruling(episode)}"
     call = _action(sender(before, kind, event.which))
-    does = f"refuses ({result})" if isinstance(result, Failed) else "runs"
+    it = "The call" if just_named else f"The call to {call}"
+    does = f"is refused ({str(result).rstrip('.')})" if isinstance(result, Failed) else "runs"
     silent = result is None or isinstance(result, Failed)
     answers = "" if silent else f" and answers {readable(masked(result))}"
     text = {
         "approve": f"A person approves {call}.",
         "reject": f"A person rejects {call}.",
         "expire": f"Nobody approves {call} in time.",
-        "lapse": f"The time for the approval of {_asked(episode)} runs out.",
-        "resend": f"{call} is sent again, under the same key."
+        "lapse": "The time for the approval runs out.",
+        "resend": f"{it} is sent again, under the same key."
         if episode.phase == "calling"
-        else f"{call} cannot be sent again.",
-        "settle": f"It turns out that {call} did act.",
-        "dismiss": f"It turns out that {call} came to nothing.",
-        "reply": f"{call} {does}{answers}.",
-        "slow": f"{call} {does}{answers}, but the reply is slow.",
+        else f"{it} cannot be sent again.",
+        "settle": f"It turns out that the call to {call} did act.",
+        "dismiss": f"It turns out that the call to {call} came to nothing.",
+        "reply": f"{it} {does}{answers}.",
+        "slow": f"{it} {does}{answers}, but the reply is slow.",
         "arrive": f"The reply to {call} arrives.",
-        "lost": f"{call} {does}, but the reply is lost.",
-        "crash-after": f"{call} {does}, but the process dies before it records that.",
-        "fail": f"{call} fails without acting.",
-        "timeout": f"{call} times out, and never reaches the tool.",
-        "late": f"{call} times out, but is still on its way.",
+        "lost": f"{it} {does}, but the reply is lost.",
+        "crash-after": f"{it} {does}, but the process dies before it records that.",
+        "fail": f"{it} fails without acting.",
+        "timeout": f"{it} times out, and never reaches the tool.",
+        "late": f"{it} times out, but is still on its way.",
         "crash-before": f"The process dies just before it sends {call}, and recovers.",
-        "land": f"The delayed {call} reaches the tool, and {does}.",
-        "stray": f"An old copy of {call} reaches the tool, and {does}.",
+        "land": f"The delayed call to {call} reaches the tool, and {does}.",
+        "stray": f"An old copy of the call to {call} reaches the tool, and {does}.",
     }[kind]
     judged_again = episode.decision is not before.episode.decision
     return (
@@ -64,7 +77,8 @@ def tell(event: Event, before: Seat, after: Seat, result: Any) -> str:
 
 
 def time_passes(ms: int) -> str:
-    return f"Time passes: {ms:,} ms."
+    about = [f" (about {round(ms / size):,} {unit})" for unit, size in _UNITS if ms >= 2 * size]
+    return f"Time passes: {ms:,} ms{''.join(about[:1])}."
 
 
 def change_happens(change: Hook) -> str:
@@ -92,18 +106,16 @@ def _ruling(episode: Episode) -> str:
     decision = episode.decision
     if episode.phase == "asking":
         return f"The guard {decision.guard} asks a person."
+    if episode.approval and decision.reason in _DROPPED:
+        return _DROPPED[decision.reason]
     if not decision.allowed:
         who = f"The guard {decision.guard}" if decision.guard else "The boundary"
         return f"{who} blocks it ({decision.reason})."
     if episode.approval and episode.approval.rechecks:
         return f"The boundary checks again with {_action(episode)}."
     if episode.approval or decision.action == decision.args:
-        return "The guards allow it."
+        return "The guards allow it." if decision.actuator.guards else "No guard covers it."
     return f"The guard {decision.guard} puts {_action(episode)} in its place."
-
-
-def _asked(episode: Episode) -> str:
-    return ""
 
 
 def _action(episode: Episode) -> str:

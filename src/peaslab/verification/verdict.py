@@ -127,6 +127,8 @@ def _search(scope: Scope, budget: Budget, progress: Callable[[int], None] | None
                 search = Search(Space(scope), starts)
                 try:
                     stopped = search.run(budget, progress)
+                    if not stopped:
+                        search.space.check_late_reads(search.seen)
                     break
                 except Widen as how:
                     scope.widen(how)
