@@ -1,1 +1,1 @@
-"""Reads what users hand over: case files, and the Python files that hold their tasks."""
+"""Reads what users keep in files: cases, logs and code."""

@@ -1,211 +1,173 @@
-"""Streams rows from CSV as people and spreadsheets save it. The case's type says what a cell is."""
+"""Rows from CSV as spreadsheets and people save it.
+
+The header is the row near the top that names the most known columns, which also settles the
+separator. Rows above it are titles, unless they could be data.
+"""
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
-from msgspec import inspect as types
-
-from peaslab.core.errors import InputError, suggest
-from peaslab.core.values import Value, parse_json
-from peaslab.files.text import MAX_ROW, TOO_LONG, RowError
+from peaslab.core.errors import InputError
+from peaslab.files.cells import parser
+from peaslab.files.columns import Builder, Columns, builder
+from peaslab.files.text import MAX_ROW, TOO_LONG, LineError, quoted
 
 SEPARATORS = ",;\t|"
-MAX_TITLE_LINES = 20
+HEADER_WITHIN = 100
 
-_ABSENT = object()
-
-
-class _Column(Value):
-    name: str
-    path: tuple[str, ...]
-    read: Callable[[str], Any]
-    required: bool
+_UNCLOSED = 'check for a quote (") that is never closed'
 
 
-def csv_rows(
-    pieces: Iterator[str], kind: type, extra: Mapping[str, Any]
+def read_csv(
+    text: Iterator[str], kind: type, extra: Mapping[str, Any]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    known = [*_columns(types.type_info(kind), (), True, ())]
-    known += [_Column(k, (k,), _reader(types.type_info(t), False), False) for k, t in extra.items()]
-    lines = _lines(pieces)
-    header_line, separator, names = _header(lines, known)
-    columns = _match(header_line, names, known)
-    width = max(place for place, _ in columns) + 1
-    unnamed = [place for place in range(width) if place not in dict(columns)]
+    """Each row's data, with the line where it starts."""
+    # The csv module has one limit for the whole process, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_ROW))
+    columns, lines = Columns(kind, extra), _lines(text)
+    head = _head(lines)
+    separators = SEPARATORS
+    if stated := re.match(r'"?sep=(.)"?[,;\t ]*$', head[0], re.IGNORECASE):
+        separators, head[0] = stated[1].strip('" ') or SEPARATORS, "\n"
+    separator, top = _find_header(head, separators, columns)
 
-    csv.field_size_limit(MAX_ROW)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=True)
-    line = header_line + 1
+    records = _records(chain(head[top:], lines), separator, top + 1)
+    line, header = next(records)
     try:
-        for cells in reader:
-            if "".join(cells).strip():
-                if len(cells) < width:
-                    raise InputError(f"{len(cells)} cells, but the header has {width}")
-                if stray := "".join([*cells[width:], *(cells[p] for p in unnamed)]).strip():
-                    raise InputError(f"{stray[:40]!r} is in a column that has no header")
-                yield line, _row(cells, columns)
-            line = header_line + reader.line_num + 1
-    except (InputError, csv.Error) as error:
-        hint = "; is a quote left open?" if isinstance(error, csv.Error) else ""
-        raise RowError(line, f"{error}{hint}") from None
+        places = columns.place(header)
+        build = builder(columns.top, places, separator)
+    except InputError as error:
+        raise LineError(line, error) from None
+    for index, cells in _skim(head[:top], separator):
+        if _could_be_data(cells, columns, places, separator, build):
+            cause = f"this could be data, but the header is on line {line}; move or remove it"
+            raise LineError(index + 1, cause)
 
-
-def _row(cells: list[str], columns: list[tuple[int, _Column]]) -> dict[str, Any]:
-    data: dict[str, Any] = {}
-    for place, column in columns:
+    needed, width = max(places.values()) + 1, 0
+    unnamed = [index for index in range(needed) if not header[index]]
+    for line, cells in records:
         try:
-            value = column.read(cells[place].strip())
+            # Empty cells beyond the header are fine on every row. On only some, they are the
+            # sign of a stray separator that has moved the values along.
+            reach = max(len(cells), len(header))
+            width = width or reach
+            if len(cells) < needed or reach != width or any(cells[needed:]):
+                raise _misfit(len(cells), needed if reach == width else width, separator)
+            for index in unnamed:
+                if cells[index]:
+                    raise InputError(f"{quoted(cells[index])} is in a column with no heading")
+            if cells == header:
+                raise InputError("the header appears again; remove this line")
+            data = build(cells)
         except InputError as error:
-            raise InputError(f"{column.name}: {error}") from None
-        if value is not _ABSENT:
-            inner = data
-            for key in column.path[:-1]:
-                inner = inner.setdefault(key, {})
-            inner[column.path[-1]] = value
-    return data
+            raise LineError(line, error) from None
+        yield line, data
 
 
-def _lines(pieces: Iterator[str]) -> Iterator[str]:
-    for number, line in enumerate(pieces, start=1):
-        while line[-1] != "\n" and (piece := next(pieces, "")):
-            line += piece
-            if len(line) > MAX_ROW:
-                raise RowError(number, TOO_LONG)
-        yield line
+def _lines(text: Iterator[str]) -> Iterator[str]:
+    count = size = 0
+    unfinished: list[str] = []
+    for piece in text:
+        *whole, rest = piece.split("\n")
+        if whole:
+            whole[0] = "".join([*unfinished, whole[0]])
+            count, size, unfinished = count + len(whole), 0, []
+            yield from [f"{line}\n" for line in whole]
+        unfinished.append(rest)
+        size += len(rest)
+        if size > MAX_ROW:
+            raise LineError(count + 1, TOO_LONG)
+    if size:
+        yield "".join(unfinished)
 
 
-def _header(lines: Iterator[str], known: list[_Column]) -> tuple[int, str, list[str]]:
-    """The first line that names columns. What is above it may be a title, but not a row."""
-    names = {_folded(column.name) for column in known}
-    required = [column.name for column in known if column.required]
-    enough = min(len(required), 2) or 1
-    titles: list[tuple[int, str]] = []
-    for number, line in enumerate(lines, start=1):
-        if not line.strip(f'{SEPARATORS}" \n'):
-            continue
-        splits = {separator: _split(line, separator) for separator in SEPARATORS}
-        hits = {s: sum(_folded(cell) in names for cell in splits[s]) for s in SEPARATORS}
-        separator = max(SEPARATORS, key=hits.__getitem__)
-        if hits[separator] >= enough:
-            width = max(sum(map(bool, splits[separator])), 2)
-            for above, title in titles:
-                if sum(map(bool, _split(title, separator))) >= width:
-                    raise RowError(
-                        above, f"this looks like a row, but the header is on line {number}"
-                    )
-            return number, separator, splits[separator]
-        titles.append((number, line))
-        if len(titles) > MAX_TITLE_LINES:
+def _head(lines: Iterator[str]) -> list[str]:
+    head, size = [], 0
+    for line in islice(lines, HEADER_WITHIN):
+        head.append(line)
+        size += len(line)
+        if size > 2**20:
             break
-    cause = f"neither JSON, nor CSV with a header that names {', '.join(required)}"
-    raise RowError(titles[0][0] if titles else 1, cause)
+    return head
 
 
-def _split(line: str, separator: str) -> list[str]:
-    with suppress(csv.Error):
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != "\t"))
-        return [cell.strip() for cell in cells]
-    return []
+def _skim(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's index and cells, however bad its quoting: it may be a title."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    index = 0
+    for cells in reader:
+        yield index, list(map(str.strip, cells))
+        index = reader.line_num
 
 
-def _match(line: int, names: list[str], known: list[_Column]) -> list[tuple[int, _Column]]:
-    by_name = {_folded(column.name): column for column in known}
-    columns: list[tuple[int, _Column]] = []
-    for place, name in enumerate(names):
-        if not name:
-            continue
-        if (column := by_name.get(_folded(name))) is None:
-            hint = suggest(name, [column.name for column in known])
-            raise RowError(line, f"{name[:80]}: unknown column; {hint}")
-        if any(_overlap(column, other) for _, other in columns):
-            raise RowError(line, f"{column.name}: two columns give this field")
-        columns.append((place, column))
-    for column in known:
-        if column.required and not any(_overlap(column, given) for _, given in columns):
-            raise RowError(line, f"{column.name}: this column is missing")
-    return columns
+def _find_header(head: list[str], separators: str, columns: Columns) -> tuple[str, int]:
+    """The separator, and the index of the header's line."""
+    best, found = 0, None
+    for separator in separators:
+        for index, cells in _skim([line[: 2**16] for line in head], separator):
+            known = sum(columns.find(cell) is not None for cell in set(cells))
+            if known > best:
+                best, found = known, (separator, index)
+    if found is None:
+        names = ", ".join(column.name for column in columns.top if column.required)
+        names = names or ", ".join(columns.by_name)
+        raise LineError(1, f"expected JSON, or CSV with a header that names its columns: {names}")
+    return found
 
 
-def _overlap(one: _Column, other: _Column) -> bool:
-    return all(a == b for a, b in zip(one.path, other.path, strict=False))
+def _could_be_data(
+    cells: list[str], columns: Columns, places: dict[str, int], separator: str, build: Builder
+) -> bool:
+    """Whether it fills most columns, has a value that suits a typed column, or reads as a row."""
+    filled = sum(map(bool, cells))
+    if filled > max(1, len(places) / 2):
+        return True
+    for name, index in places.items():
+        parse = parser(columns.by_name[name].type, separator)
+        with suppress(InputError, IndexError):
+            if cells[index] and not isinstance(parse(cells[index]), str):
+                return True
+    with suppress(InputError, IndexError):
+        build(cells)
+        return filled > 0
+    return False
 
 
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_.-]", "", name).casefold()
+def _records(lines: Iterable[str], separator: str, first: int) -> Iterator[tuple[int, list[str]]]:
+    """The line and stripped cells of each row that is not blank."""
+    line, size = first, 0
+    padded = re.compile(rf'(?<![^{re.escape(separator)}]) *+("[^"]*+(?:""[^"]*+)*+"?) *')
+
+    def measured() -> Iterator[str]:
+        nonlocal size
+        for text in lines:
+            opens_row = not size
+            size += len(text)
+            if size > MAX_ROW + 1:
+                raise LineError(line, TOO_LONG if opens_row else f"{TOO_LONG}; {_UNCLOSED}")
+            # A strict reader takes no spaces after a closing quote.
+            yield padded.sub(r"\1", text) if opens_row and '" ' in text else text
+
+    # Strict, or an unclosed quote would swallow the rows after it.
+    reader = csv.reader(measured(), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for raw in reader:
+            cells = list(map(str.strip, raw))
+            if any(cells):
+                yield line, cells
+            line, size = first + reader.line_num, 0
+    except csv.Error:
+        cause = f'bad quoting; {_UNCLOSED}, and write a quote inside a quoted cell as ""'
+        raise LineError(line, cause) from None
 
 
-def _columns(
-    info: Any, path: tuple[str, ...], required: bool, within: tuple[type, ...]
-) -> Iterator[_Column]:
-    """A nested value is JSON in one cell, or else a dotted column for each of its fields."""
-    for field in info.fields:
-        inner, needed = (*path, field.encode_name), required and field.required
-        yield _Column(".".join(inner), inner, _reader(field.type, field.required), needed)
-        for option in _options(field.type):
-            if isinstance(option, types.StructType) and option.cls not in within:
-                yield from _columns(option, inner, False, (*within, option.cls))
-
-
-def _options(info: Any) -> list[Any]:
-    if isinstance(info, types.Metadata):
-        return _options(info.type)
-    if isinstance(info, types.UnionType):
-        return [option for part in info.types for option in _options(part)]
-    return [info]
-
-
-def _reader(info: Any, required: bool) -> Callable[[str], Any]:
-    """A cell that fits no option stays text, for the case's own type to refuse."""
-    options = _options(info)
-    kinds = {type(option) for option in options}
-    words: dict[str, Any] = {}
-    for option in options:
-        if isinstance(option, types.LiteralType | types.EnumType):
-            values = (
-                option.values
-                if isinstance(option, types.LiteralType)
-                else [m.value for m in option.cls]
-            )
-            words |= {str(value): value for value in values}
-    nullable = types.NoneType in kinds or "None" in words
-    loose = types.AnyType in kinds
-    any_case: dict[str, Any] = (
-        {"true": True, "false": False} if loose or types.BoolType in kinds else {}
-    )
-    if nullable and types.StrType not in kinds:
-        any_case["null"] = None
-    whole, fraction = types.IntType in kinds, types.FloatType in kinds
-    nested = loose or any(hasattr(o, name) for o in options for name in _CONTAINERS)
-
-    def read(cell: str) -> Any:
-        if not cell:
-            if required and not nullable:
-                raise InputError("this cell is empty")
-            return None if nullable else _ABSENT
-        if cell in words:
-            return words[cell]
-        if any_case and cell.lower() in any_case:
-            return any_case[cell.lower()]
-        if (whole or fraction) and _WHOLE.fullmatch(cell):
-            return int(cell)
-        if fraction and _FRACTION.fullmatch(cell):
-            return float(cell)
-        if (whole or fraction) and types.StrType not in kinds:
-            wanted = "a number such as 1234.5" if fraction else "a whole number in plain digits"
-            raise InputError(f"expected {wanted}, got {cell[:40]!r}; format the column that way")
-        if loose:
-            with suppress(InputError):
-                return parse_json(cell)
-        elif nested and cell[0] in "[{":
-            return parse_json(cell)
-        return cell
-
-    return read
-
-
-_CONTAINERS = ("fields", "item_type", "item_types", "value_type")
-_WHOLE = re.compile(r"[+-]?[0-9]{1,100}")
-_FRACTION = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+def _misfit(count: int, expected: int, separator: str) -> InputError:
+    if count < expected:
+        fix = f"give every column a cell, even an empty one, with {separator!r} between them"
+    else:
+        fix = f"give every column a heading, and quote any cell that contains {separator!r}"
+    return InputError(f"expected {expected} cells, got {count}; {fix}")

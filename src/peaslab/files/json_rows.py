@@ -1,4 +1,8 @@
-"""Streams objects from JSON: one, a list of them, or one after another as in JSON Lines."""
+"""Objects from JSON text: one after another, as in JSON Lines, or in one list.
+
+Each object is parsed where it lies in a window on the text. If the window ends inside the object,
+it grows and the parse is tried again, so layout makes no difference.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,80 +10,102 @@ from json import JSONDecodeError
 from typing import Any
 
 from peaslab.core.errors import InputError
-from peaslab.core.values import scan_json
-from peaslab.files.text import MAX_ROW, TOO_LONG, RowError
+from peaslab.core.values import JSON_SPACE, scan_json
+from peaslab.files.json_errors import locate
+from peaslab.files.text import MAX_ROW, TOO_LONG, LineError, quoted
 
-_SPACE = re.compile(r"[ \t\n]*")
-
-
-def json_rows(pieces: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    stream = _Stream(pieces)
-    while first := stream.peek():
-        if first != "[":
-            yield stream.line, stream.object()
-            continue
-        stream.at += 1
-        while (mark := stream.peek()) != "]" or first == ",":
-            if not mark:
-                raise RowError(stream.line, "not valid JSON: the list is never closed")
-            if first not in "[,":
-                raise RowError(stream.line, "not valid JSON: expected ',' or ']'")
-            yield stream.line, stream.object()
-            first = "," if stream.peek() == "," else "}"
-            stream.at += first == ","
-        stream.at += 1
+_mark = re.compile(f"[^{JSON_SPACE}]")
 
 
-class _Stream:
+def read_json(text: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object, with the line where it starts."""
+    window = _Window(text)
+    if window.peek() != "[":
+        while window.peek():
+            yield window.row()
+        return
+    window.at += 1
+    if window.peek() != "]":
+        yield window.row()
+        while window.peek() == ",":
+            window.at += 1
+            window.peek()
+            yield window.row()
+    if window.peek() != "]":
+        raise window.expected("',' or ']' in the JSON list")
+    window.at += 1
+    if window.peek():
+        raise window.expected("nothing after the JSON list")
+
+
+class _Window:
     def __init__(self, pieces: Iterator[str]) -> None:
-        self.pieces, self.text, self.at, self.line = pieces, "", 0, 1
+        self.pieces = pieces
+        self.text = ""
+        self.at = 0
+        self.line = 1  # The line of `at`.
 
     def peek(self) -> str:
-        """The next character that is not white space, or "" at the end."""
-        while True:
-            start = self.at
-            self.at = _SPACE.match(self.text, start).end()  # type: ignore[union-attr]
-            self.line += self.text.count("\n", start, self.at)
-            if self.at < len(self.text):
-                return self.text[self.at]
-            self.text, self.at = next(self.pieces, ""), 0
-            if not self.text:
+        """Moves to the next character that is not blank and returns it, or "" at the end."""
+        while (found := _mark.search(self.text, self.at)) is None:
+            self._move(len(self.text))
+            if not self._grow():
                 return ""
+        if found.start() > self.at:
+            self._move(found.start())
+        return found[0]
 
-    def object(self) -> dict[str, Any]:
-        if self.text[self.at] != "{":
-            found = self.text[self.at : self.at + 20].partition("\n")[0]
-            raise RowError(self.line, f"expected a JSON object, got {found!r}")
+    def row(self) -> tuple[int, dict[str, Any]]:
+        if not self.text.startswith("{", self.at):
+            raise self.expected("a JSON object in {braces}")
+        line = self.line
         while True:
             try:
                 data, end = scan_json(self.text, self.at)
                 break
             except JSONDecodeError as error:
-                if not self.more(error):
-                    line = self.line + self.text.count("\n", self.at, error.pos)
-                    where = "" if line == self.line else f" (the object starts on line {self.line})"
-                    raise RowError(line, f"not valid JSON: {error.msg}{where}") from None
+                if _cut_short(error):
+                    if len(self.text) - self.at > MAX_ROW:
+                        raise LineError(line, TOO_LONG) from None
+                    if self._grow():
+                        continue
+                raise locate(error, self.text, self.at, line) from None
             except InputError as error:
-                raise RowError(self.line, str(error)) from None
+                raise locate(error, self.text, self.at, line) from None
         if end - self.at > MAX_ROW:
-            raise RowError(self.line, TOO_LONG)
-        self.line += self.text.count("\n", self.at, end)
-        self.at = end
-        return data  # type: ignore[no-any-return]
+            raise LineError(line, TOO_LONG)
+        self._move(end)
+        return line, data
 
-    def more(self, error: JSONDecodeError) -> bool:
-        """Reads on, if the error may only mean that the text stops here. It doubles what it has,
-        so that a long object is parsed a bounded number of times over."""
-        if len(self.text) - error.pos > len("-Infinity") and "Unterminated" not in error.msg:
-            return False
-        held = [self.text[self.at :]]
-        if (wanted := len(held[0])) > MAX_ROW:
-            raise RowError(self.line, TOO_LONG)
+    def expected(self, what: str) -> LineError:
+        found = self.text[self.at : self.at + 100].partition("\n")[0]
+        got = quoted(found) if found else "the end of the file"
+        return LineError(self.line, f"expected {what}, got {got}")
+
+    def _move(self, to: int) -> None:
+        self.line += self.text.count("\n", self.at, to)
+        self.at = to
+
+    def _grow(self) -> bool:
+        """Drops what has been read, and adds more if there is any."""
+        kept = self.text[self.at :]
+        pieces, size = [kept], len(kept)
+        # Growing by a factor keeps the retries linear. But the end of a row's first line is
+        # tried at once: in JSON Lines it is the row's end, and the next may be a long time coming.
+        first_line = "\n" not in kept
         for piece in self.pieces:
-            held.append(piece)
-            wanted -= len(piece)
-            if wanted <= 0:
+            pieces.append(piece)
+            size += len(piece)
+            if size > min(8 * len(kept), MAX_ROW) or (first_line and "\n" in piece):
                 break
-        if held[1:]:
-            self.text, self.at = "".join(held), 0
-        return bool(held[1:])
+        if size == len(kept):
+            return False
+        self.text, self.at = "".join(pieces), 0
+        return True
+
+
+def _cut_short(error: JSONDecodeError) -> bool:
+    """Whether more text could mend it. No token spans lines, and only strings can be long."""
+    if error.msg.startswith("Unterminated string"):
+        return True
+    return len(error.doc) - error.pos < 16 and "\n" not in error.doc[error.pos :]

@@ -1,54 +1,83 @@
-"""A file or stdin as text, in pieces of bounded size."""
+"""A file or stdin as a stream of text, with every kind of line end read as a newline."""
 
+import codecs
 import io
 import json
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
+from typing import cast
 
 from peaslab.core.errors import InputError
 
-MAX_ROW = 16 << 20
-"""Characters in one row."""
-PIECE = 1 << 16
+CHUNK = 2**18
+MAX_ROW = 2**24
+"""In characters. Readers hold one row at a time, so this bounds their memory."""
+TOO_LONG = "this row is longer than the limit of 16 MiB"
 
-TOO_LONG = f"this row is longer than the limit of {MAX_ROW >> 20} MiB"
-
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
-
-
-class RowError(Exception):
-    """Its arguments are a line number and a cause."""
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-@contextmanager
-def pieces(path: str, progress: Callable[[int], None] | None) -> Iterator[Iterator[str]]:
-    """Each piece is a line, or part of a long one."""
-    if path != "-" and not Path(path).exists():
-        raise InputError(f"{path}: no such file")
-    if Path(path).is_dir():
-        raise InputError(f"{path}: this is a folder; name the files in it")
-    with open(0 if path == "-" else path, "rb", closefd=path != "-") as raw:
-        encoding = json.detect_encoding(raw.peek(4)[:4])
-        # Bad bytes are kept for now, so that they can be reported with their line.
-        with io.TextIOWrapper(raw, encoding, "surrogateescape") as text:
-            yield _pieces(text, raw.tell if progress and raw.seekable() else None, progress)
+class LineError(InputError):
+    """A mistake at a line of a file whose name the caller knows."""
+
+    def __init__(self, line: int, cause: object) -> None:
+        super().__init__(str(cause))
+        self.line = line
 
 
-def _pieces(
-    text: io.TextIOWrapper, tell: Callable[[], int] | None, progress: Callable[[int], None] | None
-) -> Iterator[str]:
-    line, unreported = 1, 0
+def read_text(path: str, progress: Callable[[int], None] | None) -> Generator[str, None, None]:
+    """Pieces of text, each as soon as it has arrived."""
     try:
-        while piece := text.readline(PIECE):
-            if ("\0" in piece or not piece.isascii()) and _NOT_TEXT.search(piece):
-                raise UnicodeError
-            yield piece
-            line += piece[-1] == "\n"
-            unreported += len(piece)
-            if unreported > PIECE and tell and progress:
-                progress(tell())
-                unreported = 0
-    except UnicodeError:
-        raise RowError(line, "this is not UTF-8 text; save it as CSV UTF-8, or as JSON") from None
+        if path != "-":
+            with Path(path).open("rb") as stream:
+                yield from _decode(_blocks(stream, progress))
+        elif sys.stdin is not None:
+            yield from _decode(_blocks(cast(io.BufferedIOBase, sys.stdin.buffer), progress))
+    except FileNotFoundError:
+        raise InputError("no such file") from None
+    except OSError as error:
+        cause = "this is a directory, not a file" if Path(path).is_dir() else error.strerror
+        raise InputError(cause or str(error)) from None
+
+
+def quoted(text: str) -> str:
+    """A piece of the file, short enough for a message."""
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def _blocks(stream: io.BufferedIOBase, progress: Callable[[int], None] | None) -> Iterator[bytes]:
+    done = 0
+    while block := stream.read1(CHUNK):
+        done += len(block)
+        if progress:
+            progress(done)
+        yield block
+
+
+def _decode(blocks: Iterator[bytes]) -> Iterator[str]:
+    block = b""
+    while len(block) < 4 and not block.endswith(b"}\n") and (more := next(blocks, b"")):
+        block += more  # Four bytes tell the encoding, but a whole row must not wait for them.
+    if block.startswith(_WORKBOOKS):
+        raise InputError("this is a workbook or an archive, not text; save it as CSV UTF-8")
+    codec = codecs.getincrementaldecoder(json.detect_encoding(block))()
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    line = 1
+    while True:
+        try:
+            text = newlines.decode(codec.decode(block, final=not block), final=not block)
+        except UnicodeDecodeError as error:
+            good = error.object[: error.start].decode(error.encoding, "replace")
+            line += newlines.decode(good, final=True).count("\n")
+            cause = "not readable as text; save the file as UTF-8 (in Excel, CSV UTF-8)"
+            raise LineError(line, cause) from None
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise LineError(line, "binary data, not text; save the file as UTF-8 JSON or CSV")
+        line += text.count("\n")
+        if text:
+            yield text
+        if not block:
+            return
+        block = next(blocks, b"")
