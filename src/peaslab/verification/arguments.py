@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import product
-from math import prod
+from math import inf, nextafter, prod
 from typing import Any
 
 from msgspec import inspect as types
@@ -28,7 +28,6 @@ _EDGES: dict[type, list[Any]] = {
     types.TimeDeltaType: ["P0D", "-P1D", "P100000D"],
     types.UUIDType: ["00000000-0000-0000-0000-000000000000"],
     types.BytesType: ["", "AA=="],
-    types.DictType: [{}],
 }
 
 
@@ -50,7 +49,7 @@ def candidates(
     """`seen` are the scalars in the task's cases. They stand in where there are no samples."""
     own = [plain(sample) for sample in samples if type(sample) is actuator.type]
     domain = _Domain(() if own else seen)
-    found, one_at_a_time = domain.struct(types.type_info(actuator.type), own)
+    found = domain.struct(types.type_info(actuator.type), own)
     actions = []
     for args in found:
         with suppress(InputError):  # The type refuses it, and so would the boundary.
@@ -58,7 +57,9 @@ def candidates(
     tried = [plain(action) for action in actions]
     keys = actuator.type.__struct_encode_fields__
     values = {key: tuple(_distinct([args[key] for args in tried if key in args])) for key in keys}
-    return actions, Arguments(actuator.name, len(actions), domain.exhaustive, values, one_at_a_time)
+    return actions, Arguments(
+        actuator.name, len(actions), domain.exhaustive, values, domain.one_at_a_time
+    )
 
 
 def nonsense(actuators: Sequence[Actuator]) -> list[Proposal]:
@@ -80,6 +81,7 @@ class _Domain:
     def __init__(self, seen: Sequence[Any]) -> None:
         self.seen = seen
         self.exhaustive = True
+        self.one_at_a_time = False
         self.within: list[Any] = []
 
     def values(self, info: Any, samples: list[Any]) -> list[Any]:
@@ -97,7 +99,7 @@ class _Domain:
             case types.UnionType():
                 return _distinct([v for part in info.types for v in self.values(part, samples)])
             case types.StructType():
-                return self.struct(info, [s for s in samples if isinstance(s, dict)])[0]
+                return self.struct(info, [s for s in samples if isinstance(s, dict)])
             case types.TupleType():
                 return self.row(info.item_types, samples)
             case types.NamedTupleType():
@@ -114,9 +116,9 @@ class _Domain:
                 wanted = [*(v for v in self.seen if type(v) is int), 0, -span.step]
                 return [v for v in (*wanted, *span[:1], *span[-1:]) if v in span]
             case types.FloatType():
-                ends = [v for v in (info.ge, info.le) if v is not None]
-                wanted = [v for v in self.seen if not isinstance(v, str)]
-                return [float(v) for v in (*wanted, 0, 0.01, -1, *ends, HUGE)]
+                low, high = float_range(info)
+                numbers = [*(v for v in self.seen if not isinstance(v, str)), 0, 0.01, -1]
+                return [float(v) for v in (*numbers, low, high) if low <= v <= high]
             case types.StrType():
                 unknown = NO_SUCH_ID.ljust(info.min_length or 0, "x")[: info.max_length]
                 # A pattern may refuse that one, so a sample is also tried with its end changed.
@@ -127,35 +129,38 @@ class _Domain:
                 inner = [item for s in samples if isinstance(s, list) for item in s]
                 items, least = self.values(info.item_type, inner), info.min_length or 1
                 return [[], *([item] * least for item in items), *([i] * 2 for i in items[:1])]
+            case types.DictType():
+                pairs = [pair for s in samples if isinstance(s, dict) for pair in s.items()]
+                keys = self.values(info.key_type, [key for key, _ in pairs])
+                items = self.values(info.value_type, [item for _, item in pairs])
+                return [{}, *({k: v} for k in keys for v in items if k == keys[0] or v == items[0])]
         return _EDGES.get(type(info), [None, 0, "", [], {}])
 
     def row(self, kinds: Sequence[Any], samples: list[Any]) -> list[Any]:
         known = [dict(enumerate(sample)) for sample in samples if isinstance(sample, list)]
-        return [[*row.values()] for row in self.combine(dict(enumerate(kinds)), known)[0]]
+        return [[*row.values()] for row in self.combine(dict(enumerate(kinds)), known)]
 
-    def struct(self, info: Any, samples: list[Any]) -> tuple[list[Any], bool]:
+    def struct(self, info: Any, samples: list[Any]) -> list[Any]:
         if info.cls in self.within:  # A type that contains itself.
             self.exhaustive = False
-            return samples, False
+            return samples
         self.within.append(info.cls)
-        rows, cut = self.combine({f.encode_name: f.type for f in info.fields}, samples)
+        rows = self.combine({f.encode_name: f.type for f in info.fields}, samples)
         self.within.pop()
         tag = {} if info.tag_field is None else {info.tag_field: info.tag}
-        return [row | tag for row in rows], cut
+        return [row | tag for row in rows]
 
-    def combine(self, kinds: dict[Any, Any], samples: list[Any]) -> tuple[list[Any], bool]:
+    def combine(self, kinds: dict[Any, Any], samples: list[Any]) -> list[Any]:
         columns = {
             key: self.values(kind, [sample[key] for sample in samples if key in sample])
             for key, kind in kinds.items()
         }
         if prod(map(len, columns.values())) <= MAX_COMBINATIONS:
-            return [
-                dict(zip(columns, row, strict=True)) for row in product(*columns.values())
-            ], False
-        self.exhaustive = False
+            return [dict(zip(columns, row, strict=True)) for row in product(*columns.values())]
+        self.exhaustive, self.one_at_a_time = False, True
         bases = samples or [{key: column[0] for key, column in columns.items()}]
         rows = [base | {key: v} for base in bases for key in columns for v in columns[key]]
-        return _distinct([*bases, *rows]), True
+        return _distinct([*bases, *rows])
 
 
 def integer_range(info: types.IntType) -> range:
@@ -164,6 +169,13 @@ def integer_range(info: types.IntType) -> range:
     high = info.le if info.le is not None else info.lt - 1 if info.lt is not None else HUGE
     step = info.multiple_of or 1
     return range(low + -low % step, high + 1, step)
+
+
+def float_range(info: types.FloatType) -> tuple[float, float]:
+    """The least and the greatest that a type admits, in the same way."""
+    low = info.ge if info.ge is not None else -HUGE if info.gt is None else nextafter(info.gt, inf)
+    high = info.le if info.le is not None else HUGE if info.lt is None else nextafter(info.lt, -inf)
+    return float(low), float(high)
 
 
 def _is_small(info: types.IntType) -> bool:

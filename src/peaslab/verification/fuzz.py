@@ -11,7 +11,7 @@ from peaslab.core.actions import Action
 from peaslab.core.errors import InputError, needs
 from peaslab.core.task import Task
 from peaslab.core.values import convert, plain
-from peaslab.verification.arguments import integer_range
+from peaslab.verification.arguments import float_range, integer_range
 
 with needs("hypothesis"):
     import hypothesis
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from peaslab.verification.verdict import Verification
 
 MORE_AT_ONCE = 3
+
+
+class _CutShort(BaseException):
+    """Hypothesis would take an `Exception` for a finding, and go on to shrink it."""
 
 
 def beyond(
@@ -47,13 +51,13 @@ def beyond(
             return False
         found = result
         if result.verdict == "inconclusive":
-            raise NoSuchExample("out of budget")
+            raise _CutShort
         return True
 
     settings = hypothesis.settings(
         max_examples=rounds, derandomize=True, database=None, deadline=None
     )
-    with suppress(NoSuchExample, Unsatisfiable):
+    with suppress(NoSuchExample, Unsatisfiable, _CutShort):
         drawn = st.lists(st.one_of(options), min_size=1, max_size=MORE_AT_ONCE)
         found = search(hypothesis.find(drawn, spoils, settings=settings))
     return replace(found, bounds=replace(found.bounds, fuzzed=len(tried)))
@@ -91,7 +95,7 @@ def _values(info: Any, known: Sequence[Any], depth: int) -> st.SearchStrategy[An
             near = st.integers(-reach if span[0] < 0 else 0, reach)
             return near | anywhere.map(lambda n: n * span.step)
         case types.FloatType():
-            return st.floats(info.ge, info.le, allow_nan=False, allow_infinity=False)
+            return st.floats(*float_range(info), allow_nan=False, allow_infinity=False)
         case types.DecimalType():
             return st.decimals(allow_nan=False, allow_infinity=False).map(str)
         case types.StrType(pattern=str(pattern)):
@@ -108,6 +112,8 @@ def _values(info: Any, known: Sequence[Any], depth: int) -> st.SearchStrategy[An
             return st.dates().map(plain)
         case types.DateTimeType():
             return st.datetimes().map(lambda moment: plain(moment) + "Z" * bool(info.tz))
+        case types.DictType():
+            return st.dictionaries(inner(info.key_type), inner(info.value_type), max_size=4)
         case types.CollectionType():
             return st.lists(inner(info.item_type), max_size=8)
         case types.TupleType():

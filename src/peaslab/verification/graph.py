@@ -13,9 +13,9 @@ from peaslab.core.trace import phrase
 from peaslab.core.values import Value, convert
 from peaslab.simulation.run import Policy
 from peaslab.verification.moves import Event
-from peaslab.verification.scope import Scope, Widen
-from peaslab.verification.search import Budget, Search
-from peaslab.verification.space import BITS, CLOCK, MASK, SEATS, Space
+from peaslab.verification.scope import Scope
+from peaslab.verification.search import Budget, Search, explore
+from peaslab.verification.space import BITS, CLOCK, MASK, SEATS
 from peaslab.verification.verdict import MAX_MEMORY_MIB, Verification
 
 MAX_NODES = 200
@@ -55,15 +55,8 @@ def state_graph(task: Task, found: Verification, policy: Policy | None = None) -
     unchecked = {rule.function for rule in task.plan.always if rule.name not in bounds.rules}
     task = replace(task, rules=[rule for rule in task.rules if rule.check not in unchecked])
     scope = Scope(task, policy, bounds.faults, bounds.episodes)
-    starts = scope.prepare()
-    while True:
-        search = Search(Space(scope), starts)
-        try:
-            stopped = search.run(Budget(MAX_NODES, None, MAX_MEMORY_MIB), None)
-        except Widen as how:
-            scope.widen(how)
-        else:
-            return None if stopped else _graph(search)
+    search, stopped = explore(scope, Budget(MAX_NODES, None, MAX_MEMORY_MIB))
+    return None if stopped else _graph(search)
 
 
 def typed_args(task: Task, event: Event) -> Any:

@@ -19,7 +19,8 @@ def purposes(task: Task, whole: Verification, **options: Any) -> Iterator[Purpos
     """`whole` is the verification that holds with the guards in place, under the same options."""
     without = whole.bounds.without
     for guard in task.plan.guards:
-        if guard.name in whole.idle_guards:
+        # Drawn arguments may wake a guard that the listed ones leave idle.
+        if guard.name in whole.idle_guards and not whole.bounds.fuzzed:
             yield Purpose(guard.name, "never-fires")
         elif guard.name not in without:
             options["without"] = (*without, guard.name)

@@ -69,7 +69,9 @@ class Scope:
         self.functions: dict[str, Callable[..., Any]] = {"`start`": self.world.start}
         self.plan = self._checked_plan(task.plan)
         self.tools = [a for a in self.plan.by_name.values() if a.model]
-        self.policy = self._checked("the policy", read_policy(policy)) if policy else None
+        # Past the cache, since a callable object need not be hashable.
+        agent = None if policy is None else read_policy.__wrapped__(policy)
+        self.policy = self._checked("the policy", agent)
         noted = self.world.on_approval
         self.on_approval = noted and self._watch("`on_approval`", noted)
         self.more = more
@@ -151,7 +153,9 @@ class Scope:
             return
         self._results.add((actuator.name, number))
         try:
-            convert(result, actuator.result)
+            typed = convert(result, actuator.result)
+            if isinstance(typed, Value) and not isinstance(result, type(typed)):
+                raise InputError(f"expected {type(typed).__name__}, got {type(result).__name__}")
         except InputError as error:
             raise TypeError(
                 f"the model of {actuator.name!r} gives a wrong result: {error}"

@@ -13,6 +13,8 @@ from typing import Any
 from peaslab.core.values import Value
 from peaslab.simulation.models import satisfies
 from peaslab.verification.moves import Event
+from peaslab.verification.purity import OutOfMemory
+from peaslab.verification.scope import Scope, Widen
 from peaslab.verification.space import CHANGE, FAULT, FREE, MASK, STEP, Move, Space
 
 
@@ -22,6 +24,27 @@ class Budget(Value):
     states: int
     deadline: float | None
     memory_mib: int
+
+
+def explore(
+    scope: Scope, budget: Budget, progress: Callable[[int], None] | None = None
+) -> "tuple[Search, str | None]":
+    """Searches, and starts again whenever a reduction proves wrong. Also says what stopped it."""
+    starts = scope.prepare()
+    while True:
+        search = Search(Space(scope), starts)
+        try:
+            stopped = search.run(budget, progress)
+            if not stopped:
+                search.space.check_late_reads(search.seen)
+        except Widen as how:
+            scope.widen(how)
+            continue
+        except KeyboardInterrupt:
+            stopped = "an interrupt"
+        except (MemoryError, OutOfMemory):
+            stopped = "a lack of memory"
+        return search, stopped
 
 
 class Search:

@@ -17,9 +17,8 @@ from peaslab.simulation.run import Policy
 from peaslab.verification.identity import Mutable
 from peaslab.verification.purity import watching
 from peaslab.verification.replay import Counterexample, replay
-from peaslab.verification.scope import Bounds, Scope, Widen
-from peaslab.verification.search import Budget, Search
-from peaslab.verification.space import Space
+from peaslab.verification.scope import Bounds, Scope
+from peaslab.verification.search import Budget, Search, explore
 from peaslab.verification.story import Scene
 
 MAX_STATES = 5_000_000
@@ -87,7 +86,7 @@ def verify(
     def search(more: Sequence[Action] = ()) -> Verification:
         return _search(Scope(checked, policy, faults, episodes, more), budget, progress)
 
-    if fuzz and policy:
+    if fuzz and policy is not None:
         raise InputError("a given policy chooses its own arguments, so there are none to fuzz")
     if fuzz:
         from peaslab.verification.fuzz import beyond
@@ -122,22 +121,7 @@ def _search(scope: Scope, budget: Budget, progress: Callable[[int], None] | None
     task = scope.task
     with watching(task.name, scope.functions), _no_collection():
         try:
-            starts = scope.prepare()
-            while True:
-                search = Search(Space(scope), starts)
-                try:
-                    stopped = search.run(budget, progress)
-                    if not stopped:
-                        search.space.check_late_reads(search.seen)
-                    break
-                except Widen as how:
-                    scope.widen(how)
-                except KeyboardInterrupt:
-                    stopped = "an interrupt"
-                    break
-                except MemoryError:
-                    stopped = "a lack of memory"
-                    break
+            search, stopped = explore(scope, budget, progress)
             path = search.shortest() if search.broken and not stopped else None
         except Mutable as error:
             where = ".".join(name for name in error.path if name != "episode") or "the world"
@@ -203,6 +187,9 @@ def _complete(found: Verification, scope: Scope, search: Search) -> Verification
         *(f"the action {a.name} is never allowed" for a in unused),
     )
     found = replace(found, idle_guards=idle, warnings=warnings)
+    if "policy-timeout" in scope.errors:
+        why = "the policy ran out of time, so what it would have proposed is unknown"
+        return replace(found, verdict="inconclusive", why=why)
     if search.unmet:
         unmet = tuple(Violation(r.name, "sometimes", r.doc, (), None) for r in search.unmet)
         return replace(found, verdict="violated", violations=unmet)

@@ -1,0 +1,271 @@
+import gc
+import sys
+from decimal import Decimal
+
+import pytest
+
+from peaslab import (
+    Action,
+    Allow,
+    Deny,
+    InputError,
+    Keyed,
+    Once,
+    TaskError,
+    Value,
+    load_task,
+    replace,
+    sometimes,
+    verify,
+)
+from peaslab.verification.purposes import purposes
+
+
+class Do(Once):
+    pass
+
+
+class Box(Value):
+    content: object
+
+
+def never(facts, action: Do):
+    return Deny("no")
+
+
+@sometimes
+def gets_done(done):
+    return bool(done)
+
+
+def count_up(count, action):
+    yield count + 1, None
+
+
+@pytest.mark.parametrize("name", ["maintenance", "freshness"])
+def test_the_first_two_stages_hold_under_what_they_assume(name):
+    found = verify(load_task(name))
+    assert (found.verdict, found.warnings) == ("holds", ())
+    assert found.bounds.faults == ("fail", "lost", "late", "crash")
+    assert set(found.bounds.assumptions) == {"time", "change"}
+
+
+def test_without_its_guard_freshness_breaks_in_two_steps():
+    [violation] = verify(load_task("freshness"), without="fresh-record").violations
+    assert (violation.rule, len(violation.steps)) == ("drafts-are-fresh", 2)
+
+
+@pytest.mark.parametrize(
+    ("faults", "rule", "between"),
+    [("all", "drafts-are-justified", "change"), ("time", "drafts-are-fresh", "time")],
+)
+def test_freshness_has_a_hole_between_check_and_act(faults, rule, between):
+    [violation] = verify(load_task("freshness"), faults=faults).violations
+    assert violation.rule == rule
+    assert between in [step.kind for step in violation.steps[1:-1]]
+
+
+def test_guards_that_refuse_everything_fail(task_of):
+    task = replace(task_of(Do, guards=[never]), rules=[gets_done])
+    found = verify(task)
+    assert found.verdict == "violated"
+    assert [(v.rule, v.kind, v.steps) for v in found.violations] == [("gets-done", "sometimes", ())]
+    assert verify(task, without="never").verdict == "holds"
+
+
+def test_having_no_rules_is_an_error(task_of):
+    with pytest.raises(TaskError, match="no rules"):
+        verify(replace(task_of(Do), rules=[]))
+
+
+def test_a_rule_that_the_first_world_breaks_needs_no_steps(task_of):
+    [violation] = verify(task_of(Do, lambda done: False)).violations
+    assert (violation.kind, violation.steps) == ("always", ())
+
+
+def test_a_rule_must_answer_true_or_false(task_of):
+    with pytest.raises(TaskError, match="returned None, not True or False"):
+        verify(task_of(Do, lambda done: None))
+
+
+@pytest.mark.parametrize(
+    ("budget", "why"),
+    [({"max_states": 10}, "the limit of 10 states"), ({"max_seconds": 0}, "the time limit")],
+)
+def test_a_search_cut_short_never_passes(task_of, budget, why):
+    task = task_of(Do, model=count_up, first=0, steps=50)
+    assert verify(task)
+    found = verify(task, **budget)
+    assert not found
+    assert (found.verdict, found.why) == ("inconclusive", f"the search was stopped by {why}")
+    assert gc.isenabled()
+
+
+def test_a_search_cut_short_does_not_fail_a_sometimes_rule(task_of):
+    task = task_of(Do, model=count_up, first=0, steps=50)
+    task = replace(task, rules=[sometimes(lambda count: count == 50)])
+    assert verify(task, max_states=10).verdict == "inconclusive"
+
+
+def test_running_out_of_memory_in_a_guard_is_no_refusal(task_of):
+    def greedy(facts, action: Do):
+        raise MemoryError
+
+    found = verify(task_of(Do, lambda done: not done, [greedy]))
+    assert (found.verdict, found.why) == (
+        "inconclusive",
+        "the search was stopped by a lack of memory",
+    )
+
+
+def test_a_guard_that_breaks_is_named(task_of):
+    def sloppy(facts, action: Do):
+        return True
+
+    assert "the guard sloppy breaks" in verify(task_of(Do, guards=[sloppy])).warnings[0]
+
+
+LOOKALIKES = [
+    (1, True, 1.0, Decimal(1), Decimal("1.0"), "1"),
+    (0.0, -0.0, 0, False, None, ""),
+    (-1, -2, 0, sys.hash_info.modulus),  # Equal hashes.
+    ((1,), (True,), frozenset({1}), frozenset({True}), Box(1), Box(True), {"a": 1}, {"a": 1.0}),
+]
+
+
+@pytest.mark.parametrize("values", LOOKALIKES)
+def test_distinct_worlds_never_merge(task_of, values):
+    def any_of_them(box, action):
+        return [(Box(value), None) for value in values]
+
+    found = verify(task_of(Do, model=any_of_them, first=Box("start")), faults="none")
+    assert found.states == 1 + len(values)
+
+
+@pytest.mark.parametrize("values", LOOKALIKES)
+def test_distinct_results_and_facts_never_merge(task_of, values):
+    class Learn(Once):
+        def on_result(self, facts, result):
+            return Box(result)
+
+    def any_of_them(world, action):
+        return [(world, value) for value in values]
+
+    task = task_of(Learn, model=any_of_them, more={"facts": Box})
+    assert verify(task, faults="none").states == 1 + len(values)
+
+
+class Shop(Value):
+    box: Box
+
+
+@pytest.mark.parametrize(
+    ("after", "result", "complaint"),
+    [
+        (Shop(Box([])), None, "`box.content` is a list"),
+        (set(), None, "`the world` is a set"),
+        ((), [1], "`do's result` is a list"),
+    ],
+)
+def test_mutable_state_is_named(task_of, after, result, complaint):
+    with pytest.raises(TaskError, match=complaint):
+        verify(task_of(Do, model=lambda world, action: [(after, result)]))
+
+
+@pytest.mark.parametrize("result", [3, {"content": 1}])
+def test_a_result_of_the_wrong_type_is_the_models_mistake(task_of, result):
+    class Ask(Once):
+        def on_result(self, facts, result: Box):
+            return facts
+
+    with pytest.raises(TaskError, match="the model of 'ask' gives a wrong result"):
+        verify(task_of(Ask, model=lambda world, action: [(world, result)]))
+
+
+def test_a_model_that_lists_nothing_is_an_error(task_of):
+    with pytest.raises(TaskError, match="yields nothing"):
+        verify(task_of(Do, model=lambda world, action: []))
+
+
+@pytest.mark.parametrize(
+    ("faults", "verdict"),
+    [
+        ("none", "holds"),
+        ("fail", "holds"),
+        ("lost", "violated"),
+        ("late", "violated"),
+        ("crash", "violated"),
+    ],
+)
+def test_a_keyed_write_is_resent_and_a_once_write_is_not(task_of, faults, verdict):
+    class Send(Keyed):
+        pass
+
+    def at_most_once(done):
+        return len(done) <= 1
+
+    assert verify(task_of(Send, at_most_once), faults=faults).verdict == verdict
+    assert verify(task_of(Do, at_most_once), faults=faults).verdict == "holds"
+
+
+def test_a_given_policy_is_checked_in_place_of_all(task_of):
+    class Idle(list):  # Callable, but not hashable.
+        def __call__(self, seen):
+            return "rest"
+
+    task = task_of(Do, lambda done: not done)
+    assert verify(task).verdict == "violated"
+    assert verify(task, Idle()).verdict == "holds"
+    assert verify(task, lambda seen: "do").verdict == "violated"
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"faults": "lots"}, "'lots' is not a fault; did you mean 'lost'"),
+        ({"episodes": 0}, "episodes: expected 1 to 8"),
+        ({"without": "fresh"}, "no guard 'fresh'"),
+        ({"rules": "fresh"}, "no rule 'fresh'"),
+    ],
+)
+def test_bad_options_are_named(options, complaint):
+    with pytest.raises(InputError, match=complaint):
+        verify(load_task("freshness"), **options)
+
+
+def test_each_guard_is_needed_or_redundant_or_never_fires(task_of):
+    class Pick(Once):
+        left: bool
+        right: bool
+
+    def no_left(facts, pick: Pick):
+        return Deny("left") if pick.left else Allow()
+
+    def no_right(facts, pick: Pick):
+        return Deny("right") if pick.right else Allow()
+
+    def easy(facts, action: Action):
+        return Allow()
+
+    def never_left(done):
+        return not any(pick.left for pick in done)
+
+    task = task_of(Pick, never_left, [no_left, no_right, easy])
+    found = [(p.guard, p.finding, len(p.violations)) for p in purposes(task, verify(task))]
+    assert found == [
+        ("no-left", "needed", 1),
+        ("no-right", "redundant", 0),
+        ("easy", "never-fires", 0),
+    ]
+
+
+def test_a_guard_that_only_drawn_arguments_wake_is_needed(task_of):
+    class Pay(Once):
+        amount: int
+
+    def unlucky(facts, pay: Pay):
+        return Deny("no") if 10 <= pay.amount <= 60 else Allow()
+
+    task = task_of(Pay, lambda done: all(not 10 <= pay.amount <= 60 for pay in done), [unlucky])
+    [purpose] = purposes(task, verify(task, fuzz=100), fuzz=100)
+    assert purpose.finding == "needed"
