@@ -42,8 +42,8 @@ from peaslab.core.world import FAULTS
 from peaslab.simulation.models import replies, satisfies
 from peaslab.simulation.run import read_policy, turn
 
-SPAN = 10
-"""How long a window or an approval lasts. It is one of the moments that the clock moves on to."""
+MOMENTS = (1_000, 3_600_000, 315_360_000_000)
+"""Where the clock goes in a task that does not say."""
 
 
 class Case(Value):
@@ -97,6 +97,8 @@ def random_task(seed):
 
     clocked = dice.choice([0, 0, 0.4])
     episodes = dice.choice([1, 2])
+    waits = dice.choice([[], [], [10], [10], [1, 10], [10, 20]])
+    window, expiry = (10, 10) if waits else (None, 10**15)
 
     def action(name, effect, wide=False):
         salt, stops = dice.getrandbits(30), chance(0.15)
@@ -160,8 +162,8 @@ def random_task(seed):
                     Allow(),
                     Deny("no"),
                     dice.choice([Stop("done", "stop"), Instead(dice.choice(proposals), "other")]),
-                    Ask("sure", recheck=dice.choice([None, look()]), expires_ms=SPAN),
-                    Limit(key="k", cap=dice.choice([1, 2]), window_ms=dice.choice([None, SPAN])),
+                    Ask("sure", recheck=dice.choice([None, look()]), expires_ms=expiry),
+                    Limit(key="k", cap=dice.choice([1, 2]), window_ms=dice.choice([None, window])),
                     Limit(key="k", cap=1),
                 ]
             )
@@ -210,7 +212,7 @@ def random_task(seed):
             tools=tools,
             changes=[maybe_timed(meddle, chance(clocked))] * chance(0.5),
             on_approval=approved if chance(0.6) else None,
-            waits=dice.choice([[SPAN], [SPAN], [1, SPAN], [SPAN, 2 * SPAN]]),
+            waits=waits,
             max_faults=dice.choice([1, 1, 2]),
             max_changes=dice.choice([1, 1, 2]),
         ),
@@ -273,17 +275,16 @@ class Naive:
         for at, agent in enumerate(state.agents):
             yield from self.tool_steps(state, at)
             yield from self.late_steps(state, at)
-            if "time" in self.faults and agent.episode.approval:  # It may run out at any moment.
-                approval = replace(agent.episode.approval, expires_at=0)
-                yield put(
-                    state, at, replace(agent, episode=replace(agent.episode, approval=approval))
-                )
+            approval, may_fail = agent.episode.approval, state.faults < self.model.max_faults
+            if approval and may_fail and "time" in self.faults:  # It may run out at any moment.
+                episode = replace(agent.episode, approval=replace(approval, expires_at=0))
+                yield put(state, at, replace(agent, episode=episode), faults=state.faults + 1)
             for after in self.boundary_steps(state, at):
                 yield after
                 if after.agents[at] != agent:  # Starting a call and its end are told as one step.
                     yield from self.tool_steps(after, at)
         if "time" in self.faults:
-            later = [100 + ms for ms in self.model.waits if 100 + ms > state.now]
+            later = [100 + ms for ms in self.model.waits or MOMENTS if 100 + ms > state.now]
             yield from (replace(state, now=now) for now in later)
         if "change" in self.faults and state.changes < self.model.max_changes:
             for change in self.plan.changes:

@@ -44,6 +44,8 @@ class Bounds(Value):
     rules: tuple[str, ...]
     without: tuple[str, ...] = ()
     fuzzed: int = 0
+    lapses: bool = False
+    """Whether approvals ran out after the yes. Each time counts towards `max_faults`."""
 
 
 class Widen(BaseException):
@@ -78,6 +80,7 @@ class Scope:
         self.changing = "change" in self.faults and bool(self.plan.changes)
         self.quiet = {a.name for a in self.tools if a.effect == "read"}  # Until shown otherwise.
         self.windows: set[int] = set()
+        self.asked = False
         self.fired: set[str] = set()
         self.performed: set[str] = set()
         self.errors: dict[str, str] = {}
@@ -132,6 +135,7 @@ class Scope:
             changes=tuple(change.name for change in plan.changes if self.changing),
             arguments=() if self.policy else self.arguments,
             rules=tuple(rule.name for rule in plan.always + plan.sometimes),
+            lapses=self.asked and "time" in self.faults,
         )
 
     def note(self, episode: Episode) -> None:
@@ -140,12 +144,13 @@ class Scope:
             self.errors.setdefault(end.reason, f"an episode ends as {end.reason}: {end.message}")
         if decision is None:
             return
+        self.asked |= episode.phase == "asking"
         if decision.guard:
             self.fired.add(decision.guard)
         if decision.error:
             text = f"the guard {decision.guard} breaks, and so blocks: {decision.error}"
             self.errors.setdefault(decision.guard, text)
-        if decision.allowed:
+        if decision.goes_ahead:
             self.performed.add(decision.actuator.name)
 
     def check_result(self, actuator: Actuator, number: int, result: Any) -> None:
@@ -166,7 +171,7 @@ class Scope:
         hooks = [*plan.guards, *(plan.changes if self.changing else ())]
         hooks += [h for a in self.tools for h in (a.on_result, a.on_failure, a.model) if h]
         timed = any(hook.timed for hook in hooks + [plan.sensor] * bool(self.policy))
-        waits = {*(self.world.waits or DEFAULT_WAITS * timed)} if timed or self.windows else set()
+        waits = {*(self.world.waits or DEFAULT_WAITS * timed)}
         self.waits = tuple(sorted(waits | self.windows)) if "time" in self.faults else ()
         self.interleaves = (
             self.episodes > 1 or self.changing or bool(self.waits) or "late" in self.faults

@@ -7,7 +7,8 @@ successors are then a matter of looking numbers up.
 These reductions drop only states whose every future is a future of a state that is kept:
 
 - What is merely the record of a finished step, and the key where no model reads it, is forgotten.
-- The clock stands still if nothing reads it. An approval runs out without its help.
+- The clock stands still if the task neither reads it nor lists moments for it. That an approval
+  runs out after the yes is a fault of its own, which needs no clock.
 - A read that never changes the world needs no faults but failure, and no pause before it runs.
 - A reply is slow only if its arrival runs the guards, or alters what counts against a limit.
 - When any policy goes, a step that only ends the episode achieves nothing that waiting does not,
@@ -171,7 +172,7 @@ class Space:
                 continue
             elif kind in moves.BETWEEN_CALLS or (kind == "lapse" and self.may_lapse(value)):
                 after = self.advance(seat, kind, which, -1, clock, others)
-                events.append((Event(kind, which=which), FREE, after))
+                events.append((Event(kind, which=which), FAULT if kind == "lapse" else FREE, after))
 
         found: list[Any] = [(None, FREE, seat, False, self.sends(seat, True))]
         seen = {(False, seat)}

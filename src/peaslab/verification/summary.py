@@ -19,6 +19,10 @@ def bounds_table(bounds: Bounds) -> list[tuple[str, str]]:
     rows.append(("faults", ", ".join(bounds.faults) or "none"))
     if set(bounds.faults) - {"time", "change"}:
         rows.append(("calls", f"up to {bounds.max_faults} go wrong in one run"))
+    if bounds.lapses:
+        rows.append(
+            ("approvals", f"may run out after the yes, as one of {bounds.max_faults} faults")
+        )
     if "time" in bounds.faults:
         moments = ", ".join(f"+{ms:,}" for ms in bounds.waits)
         rows.append(("clock", f"moves on to {moments} ms" if moments else "nothing reads it"))
