@@ -5,7 +5,8 @@ An action with a tool may define two pure methods, each returning new facts or a
     def on_result(self, facts: Facts, result: Order) -> Facts: ...
     def on_failure(self, facts: Facts) -> Facts: ...
 
-The annotation of `result` is the type that the tool's reply must have.
+The annotation of `result` is the type that the tool's reply must have. With
+`ends = Stop(...)`, a call that succeeds also ends the episode.
 """
 
 from types import GenericAlias
@@ -31,6 +32,8 @@ class Action(Value):
     """Any action. It is named after its class in snake_case, unless it sets `action_name`."""
 
     action_name: ClassVar[str]
+    if TYPE_CHECKING:
+        ends: ClassVar[Stop]
 
 
 class Read(Action):
@@ -47,9 +50,6 @@ class Once(Action):
 
 class End(Action):
     """An action that calls no tool and ends the episode as its `ends` says."""
-
-    if TYPE_CHECKING:
-        ends: ClassVar[Stop]
 
 
 class Proposal(Value):

@@ -18,6 +18,7 @@ from peaslab.core.verdicts import Allow, Ask, Deny, Instead, Limit, Stop
 MAX_REDIRECTS = 8
 MAX_ARGUMENT_BYTES = 1 << 20
 MAX_RAW_CHARS = 10_000
+MAX_CAP = 10**18  # A journal keeps totals in 64 bits.
 
 ALLOW = Allow()
 
@@ -78,6 +79,12 @@ class Decision(Value):
 
     @property
     def allowed(self) -> bool:
+        """Whether the proposal may go ahead as it is. After an `Instead` it may not."""
+        return type(self.verdict) is Allow and self.action == self.args
+
+    @property
+    def goes_ahead(self) -> bool:
+        """Whether `action` may, be it the proposal or not."""
         return type(self.verdict) is Allow
 
 
@@ -145,6 +152,16 @@ def decide(
             return Decision(ALLOW, name, args, action, actuator, by, why, holds)
 
 
+def identify(plan: Plan, proposal: object) -> tuple[str, Action | str | None]:
+    """A proposal's name, and its action or else its raw text. No guard is asked."""
+    try:
+        actuator, action = _read(plan, proposal)
+    except _Invalid as invalid:
+        refused = _refuse(plan, proposal, Deny(*invalid.args))
+        return refused.proposed, refused.raw
+    return actuator.name, action
+
+
 def block(
     plan: Plan,
     verdict: Deny | Stop,
@@ -209,6 +226,8 @@ def _check_limit(limit: Limit) -> None:
     # A negative amount would hand capacity back.
     if not (type(limit.amount) is type(limit.cap) is int and limit.amount >= 0):
         raise ValueError("a limit needs a whole cap, and a whole amount from 0 up")
+    if limit.cap > MAX_CAP:
+        raise ValueError(f"a limit's cap is at most {MAX_CAP:,}")
     if type(limit.key) is not str:
         raise TypeError("a limit's key must be a string")
     if limit.window_ms is not None and (type(limit.window_ms) is not int or limit.window_ms < 1):

@@ -44,6 +44,8 @@ class _Resolver:
         self.task = task
         self.problems: list[str] = []
         self.facts: Any = Any
+        listed = task.actions if isinstance(task.actions, list | tuple) else ()
+        self.actions = [kind for kind in listed if isinstance(kind, type)]
 
     @contextmanager
     def noting(self) -> Iterator[None]:
@@ -78,18 +80,22 @@ class _Resolver:
             with self.noting():
                 sensor = self.on_facts(hook("sensor", task.sensor, ["facts"]), "sensor")
                 _require_frozen("the observation", sensor.returns)
+        if task.report is not None:
+            with self.noting():
+                _report_type(task.report, "facts")
         if task.policy is not None:
             with self.noting():
                 hook("policy", task.policy, ["observation"], ["refusal"], typed=False)
 
         actuators: list[Actuator] = self.each("actions", task.actions, self.actuator)
         guards: list[Hook] = self.each("guards", task.guards, self.guard)
+        all_read = isinstance(task.guards, list | tuple) and len(guards) == len(task.guards)
         rules: list[tuple[str, Hook]] = self.each("rules", task.rules, _rule)
         self.distinct("actions", (actuator.name for actuator in actuators))
         self.distinct("guards", (guard.name for guard in guards))
         self.distinct("rules", (rule.name for _, rule in rules))
         actuators = [replace(a, guards=_covering(guards, a)) for a in actuators]
-        self.settings(actuators)
+        self.settings(actuators if all_read else [])  # An unread guard may be the missing one.
 
         case, report, changes = None, None, []
         if isinstance(task.world, World):
@@ -100,7 +106,9 @@ class _Resolver:
                 case = self.case(task.world)
             with self.noting():
                 report = _report(task.world)
-        elif task.world is not None or rules:
+        elif task.world is not None:
+            self.problems.append("`world` must be a World(start=..., cases=[...], tools=[...])")
+        elif rules:
             self.problems.append("rules judge a world; give the task world=World(...)")
 
         if self.problems:
@@ -116,7 +124,7 @@ class _Resolver:
             sensor=sensor,
             max_steps=task.max_steps,
             on_invalid=task.on_invalid,
-            endings={a.ends.status: a for a in reversed(actuators) if a.ends},
+            endings={a.ends.status: a for a in reversed(actuators) if a.ends and a.effect == "end"},
             always=tuple(rule for kind, rule in rules if kind == "always"),
             sometimes=tuple(rule for kind, rule in rules if kind == "sometimes"),
             changes=tuple(changes),
@@ -125,8 +133,12 @@ class _Resolver:
         )
 
     def first_facts(self, begin: Any) -> Any:
+        role = "the facts (a class, or the return annotation of a function)"
+        if isinstance(begin, type):
+            _require_value(role, begin)
+            _require_made_from(begin, self.task.request)
         kind = hook("`facts`", begin, ["request"], []).returns
-        _require_value("the facts (a class, or the return annotation of a function)", kind)
+        _require_value(role, kind)
         return kind
 
     def on_facts(self, found: Hook, role: str, position: int = 0) -> Hook:
@@ -141,17 +153,25 @@ class _Resolver:
 
     def actuator(self, kind: Any) -> Actuator:
         if not (isinstance(kind, type) and issubclass(kind, Action)):
-            raise Mistake(f"{kind!r} is not an action class; list classes, such as [Lookup]")
+            raise Mistake(
+                f"{getattr(kind, '__name__', None) or repr(kind)} is not an action class; "
+                "list subclasses of Read, Keyed, Once or End, as in actions=[Lookup]"
+            )
         name = vars(kind).get("action_name") or _snake_case(kind.__name__)
+        if not isinstance(name, str):
+            raise Mistake(f'{kind.__name__} needs `action_name = "..."`, with no annotation')
         effects = [effect for base, effect in EFFECTS.items() if issubclass(kind, base)]
         if len(effects) != 1:
             raise Mistake(f"action {name!r} needs one effect; subclass Read, Keyed, Once or End")
         with self.noting():
             _require_frozen(f"action {name!r}", kind)
 
-        ends = getattr(kind, "ends", None) if effects == ["end"] else None
-        if effects == ["end"] and not isinstance(ends, Stop):
-            self.problems.append(f"action {name!r} needs `ends = Stop(status, reason)`")
+        ends = getattr(kind, "ends", None)
+        if (effects == ["end"] or ends is not None) and not isinstance(ends, Stop):
+            self.problems.append(
+                f"action {name!r} needs `ends = Stop(status, reason)`, with no annotation"
+            )
+            ends = None
         methods = {} if effects == ["end"] else _METHODS
         found: dict[str, Hook] = {}
         for method in dir(kind):
@@ -161,22 +181,18 @@ class _Resolver:
                         hint = suggest(method, methods) if methods else "End calls no tool"
                         raise Mistake(f"nothing would call {kind.__name__}.{method}; {hint}")
                     role = f"{kind.__name__}'s method"
-                    read = hook(role, getattr(kind, method), methods[method])
+                    read = hook(role, getattr(kind, method), methods[method], name=method)
                     found[method] = self.on_facts(read, role, position=1)
 
         result = found["on_result"].takes[2] if "on_result" in found else Any
         with self.noting():
             _inspect(f"the result of {name!r}", result)
-        fields = kind.__struct_fields__
-        bare = len(fields) == len(kind.__struct_defaults__) and not any(
-            default is msgspec.NODEFAULT for default in kind.__struct_defaults__
-        )
         return Actuator(
             name=name,
             doc=summary(kind),
             type=kind,
             effect=effects[0],
-            bare=kind() if bare else None,
+            bare=_bare(kind),
             result=result,
             on_result=found.get("on_result"),
             on_failure=found.get("on_failure"),
@@ -188,15 +204,14 @@ class _Resolver:
 
     def aimed(self, role: str, found: Hook) -> Hook:
         """Checks that the annotation of the second parameter picks out actions of this task."""
-        actions = self.task.actions if isinstance(self.task.actions, list | tuple) else ()
-        actions = [kind for kind in actions if isinstance(kind, type)]
+        actions = self.actions
         for target in members(found.takes[1]):
             if not (isinstance(target, type) and issubclass(target, Action)):
                 raise Mistake(
                     f"{role} {found.name!r} does not say which action it is for; annotate its "
                     "second parameter with an action's class, a union of them, or `Action`"
                 )
-            if not any(issubclass(kind, target) for kind in actions):
+            if actions and not any(issubclass(kind, target) for kind in actions):
                 raise Mistake(
                     f"{role} {found.name!r} is for {target.__name__}, which is not in `actions`; "
                     f"add it, or {suggest(target.__name__, (kind.__name__ for kind in actions))}"
@@ -210,6 +225,8 @@ class _Resolver:
 
     def settings(self, actuators: Sequence[Actuator]) -> None:
         task = self.task
+        if not isinstance(task.name, str):
+            self.problems.append("`name` must be a string")
         if not task.actions:
             self.problems.append("there are no actions; list them in actions=[...]")
         if type(task.max_steps) is not int or task.max_steps < 1:
@@ -257,9 +274,10 @@ class _Resolver:
         return kind
 
     def bounds(self, world: World) -> None:
-        self.each(
-            "samples", world.samples, lambda a: _require_instance("sample", a, self.task.actions)
-        )
+        if self.actions:
+            self.each(
+                "samples", world.samples, lambda a: _require_instance("sample", a, self.actions)
+            )
         if any(type(ms) is not int or ms < 1 for ms in self.each("waits", world.waits, _same)):
             self.problems.append("`waits` must be whole numbers of milliseconds, from 1 up")
         for name in ("max_faults", "max_changes"):
@@ -285,6 +303,13 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
+def _bare(kind: type[Action]) -> Action | None:
+    try:
+        return kind()
+    except Exception:  # It needs arguments, or its `__post_init__` objects to the defaults.
+        return None
+
+
 def _covering(hooks: Sequence[Hook], actuator: Actuator) -> tuple[Hook, ...]:
     return tuple(found for found in hooks if issubclass(actuator.type, members(found.takes[1])))
 
@@ -303,9 +328,11 @@ def _change(function: Any) -> Hook:
 def _report(world: World) -> Any:
     if world.on_approval is not None:
         hook("`on_approval`", world.on_approval, ["world", "action"], [])
-    if world.report is None:
-        return None
-    kind = hook("`report`", world.report, ["world"], []).returns
+    return None if world.report is None else _report_type(world.report, "world")
+
+
+def _report_type(report: Any, subject: str) -> Any:
+    kind = hook("`report`", report, [subject], []).returns
     _require_value("a report (the return annotation of `report`)", kind)
     if taken := [name for name in RESULT_KEYS if name in kind.__struct_encode_fields__]:
         raise Mistake(f"every result has the key {taken[0]!r}; rename it in {kind.__name__}")
@@ -314,8 +341,9 @@ def _report(world: World) -> Any:
 
 def _require_instance(role: str, value: Any, kinds: Sequence[Any]) -> None:
     if type(value) not in kinds:
-        names = " or ".join(getattr(kind, "__name__", "?") for kind in kinds)
-        raise Mistake(f"a {role} is a {type(value).__name__}; make it a {names}")
+        names = " or ".join(f"{kind.__name__}(...)" for kind in kinds)
+        found = "class" if isinstance(value, type) else type(value).__name__
+        raise Mistake(f"a {role} is a {found}; make it a {names}")
     try:
         convert(value, type(value))
     except InputError as error:
@@ -328,10 +356,22 @@ def _require_value(role: str, kind: Any) -> None:
     _require_frozen(role, kind)
 
 
+def _require_made_from(facts: type[Value], request: Any) -> None:
+    """Constructors check nothing, so the request would land in any first field unnoticed."""
+    fields = msgspec.structs.fields(facts)
+    holders = [getattr(m, "__origin__", m) for field in fields[:1] for m in members(field.type)]
+    fits = any(holder in (Any, *getattr(request, "__mro__", ())) for holder in holders)
+    if isinstance(request, type) and (not fits or any(field.required for field in fields[1:])):
+        raise Mistake(
+            f"the first facts are {facts.__name__}(request); give it a first field of type "
+            f"{request.__name__} and defaults for the rest, or make `facts` a function of (request)"
+        )
+
+
 def _inspect(role: str, kind: Any) -> list[tuple[str, types.Type]]:
     try:
         found = list(parts(kind, getattr(kind, "__name__", "")))
-    except (TypeError, NameError) as error:
+    except Exception as error:  # An annotation in quotes can raise anything.
         raise Mistake(f"{role} has a type that cannot be read from JSON: {error}") from None
     for path, info in found:
         if isinstance(info, types.CustomType) and info.cls is not object:

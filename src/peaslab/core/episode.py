@@ -25,7 +25,7 @@ from msgspec.structs import replace
 from peaslab.core.actions import Action, Call, Outcome
 from peaslab.core.age import MAX_MILLIS
 from peaslab.core.boundary import Decision, Hold, Ledger, block, decide
-from peaslab.core.errors import explain
+from peaslab.core.errors import InputError, explain
 from peaslab.core.plan import Plan
 from peaslab.core.values import Value
 from peaslab.core.verdicts import Allow, Ask, Deny, Stop
@@ -141,9 +141,30 @@ def expire(plan: Plan, episode: Episode) -> Episode:
     return _drop(plan, episode, Deny("approval-expired", "The time for an approval ran out."))
 
 
+def withdraw(plan: Plan, episode: Episode) -> Episode:
+    """The agent no longer wants what a person was asked about, so their answer is void."""
+    return _drop(plan, episode, Deny("approval-withdrawn", "Another proposal took its place."))
+
+
+def reconsider(plan: Plan, episode: Episode, now: int, others: Ledger | None = None) -> Episode:
+    """The task has changed while a question was open. Its new guards judge the action afresh."""
+    assert episode.phase == "asking"
+    decision = decide(plan, episode.facts, episode.decision.action, now, episode.holds, others)
+    return _judged_again(plan, replace(episode, approval=None), decision, now)
+
+
+def revoke(episode: Episode) -> Episode:
+    """The task has changed while a call was under way. A yes to the old rules covers no more."""
+    return replace(episode, approval=episode.approval and replace(episode.approval, guards=()))
+
+
 def call(episode: Episode, deadline: int = MAX_MILLIS) -> Call[Any, Any, Any]:
-    key = f"{episode.id}:{episode.writes + 1}"
+    key = call_key(episode.id, episode.writes)
     return Call(episode.request, episode.decision.action, key, deadline, episode.facts)
+
+
+def call_key(id: str, writes: int) -> str:
+    return f"{id}:{writes + 1}"
 
 
 def returned(
@@ -152,7 +173,7 @@ def returned(
     """The tool acted. `result` has the action's result type: the driver has seen to that."""
     decision, approval = episode.decision, episode.approval
     if decision.holds:
-        episode = replace(episode, holds=_spend(episode.holds, decision.holds, now))
+        episode = replace(episode, holds=spend(episode.holds, decision.holds, now))
     if episode.failure is not None:  # It came late.
         episode = replace(episode, failure=None)
     episode = _learn(plan, episode, result)
@@ -173,6 +194,7 @@ def failed(plan: Plan, episode: Episode, message: str) -> Episode:
 
 def dismiss(plan: Plan, episode: Episode, message: str) -> Episode:
     """No attempt at the call has acted or will, so its reservations are given back."""
+    message = message or "The tool did not act."
     if episode.approval and episode.approval.rechecks:
         return _drop(plan, episode, Deny("recheck-failed", message))
     return _learn(plan, replace(episode, failure=message), None)
@@ -193,9 +215,20 @@ def resend(plan: Plan, episode: Episode, now: int, others: Ledger | None = None)
     valid = approval and not approval.rechecks and now < approval.expires_at
     approved = approval.guards if approval and valid else ()
     again = decide(plan, episode.facts, first.action, now, episode.holds, others, approved)
-    if not again.allowed or again.guard is not None or again.holds != first.holds:
+    if not again.allowed or again.holds != first.holds:
         return episode
     return replace(episode, phase="calling", resent=True, failure=None)
+
+
+def fold(plan: Plan, facts: Any, action: Action, result: Any, now: int) -> Any:
+    """The facts after a call that really succeeded, whatever the guards would have said to it.
+    This is for following a record. It raises `InputError` if the task's `on_result` breaks."""
+    actuator = plan.by_type[type(action)]
+    decision = Decision(Allow(), actuator.name, action, action, actuator)
+    after = _learn(plan, Episode("", None, facts, decision=decision, sent_at=now), result)
+    if after.end and after.end.reason == "task-error":
+        raise InputError(after.end.message)
+    return after.facts
 
 
 def refusal(episode: Episode) -> Refusal | None:
@@ -219,12 +252,12 @@ def _enforce(plan: Plan, episode: Episode, now: int) -> Episode:
     """Carry out the decision of an episode that is, unless this says otherwise, `calling`."""
     decision = episode.decision
     if type(decision.verdict) is Allow:
-        ends = decision.actuator.ends
-        if ends is None:
+        actuator = decision.actuator
+        if actuator.effect != "end":
             return episode
         if decision.holds:
-            episode = replace(episode, holds=_spend(episode.holds, decision.holds, now))
-        return _finish(plan, episode, decision.actuator.name, episode.facts, ends, None, False)
+            episode = replace(episode, holds=spend(episode.holds, decision.holds, now))
+        return _finish(plan, episode, actuator.name, episode.facts, actuator.ends, None, False)
     if type(decision.verdict) is Ask:
         return _ask(plan, episode, now)
     stop = decision.verdict if type(decision.verdict) is Stop else None
@@ -256,7 +289,7 @@ def _use_approval(plan: Plan, episode: Episode, now: int, others: Ledger | None)
     facts, held = episode.facts, episode.holds
     if approval.rechecks:
         decision = decide(plan, facts, approval.rechecks[0], now, held, others)
-        if not decision.allowed or decision.guard is not None:
+        if not decision.allowed:
             message = f"The guard {decision.guard} does not allow {decision.proposed} now."
             return _drop(plan, episode, Deny("recheck-failed", message))
     else:
@@ -265,7 +298,12 @@ def _use_approval(plan: Plan, episode: Episode, now: int, others: Ledger | None)
             episode = replace(episode, approval=None, approved=False)
     if decision.guard is None:  # The trace keeps the reason for asking.
         decision = replace(decision, guard=asked.guard, reason=asked.reason)
-    decision = replace(decision, proposed=asked.proposed, args=asked.args)
+    return _judged_again(plan, episode, decision, now)
+
+
+def _judged_again(plan: Plan, episode: Episode, decision: Decision, now: int) -> Episode:
+    first = episode.decision
+    decision = replace(decision, proposed=first.proposed, args=first.args)
     episode = replace(episode, phase="calling", decision=decision, sent_at=now, resent=False)
     return _enforce(plan, episode, now)
 
@@ -279,9 +317,8 @@ def _drop(plan: Plan, episode: Episode, verdict: Deny | Stop) -> Episode:
 
 def _learn(plan: Plan, episode: Episode, result: Any) -> Episode:
     """Close a call with the action's `on_result` or `on_failure`."""
-    actuator, facts, stop = episode.decision.actuator, episode.facts, None
-    acted = episode.failure is None
-    outcome = "ok" if acted else "failed"
+    actuator, facts, acted = episode.decision.actuator, episode.facts, episode.failure is None
+    outcome, stop = ("ok", actuator.ends) if acted else ("failed", None)
     if hook := actuator.on_result if acted else actuator.on_failure:
         # A result is dated from the first send: it is no older than that, but may be no newer.
         learn, action, now = hook.function, episode.decision.action, episode.sent_at
@@ -293,7 +330,8 @@ def _learn(plan: Plan, episode: Episode, result: Any) -> Episode:
             else:
                 new = learn(action, facts, result)
             if type(new) is Outcome:
-                outcome, stop, new = new.name, new.stop, facts if new.facts is None else new.facts
+                outcome, stop = new.name, new.stop or stop
+                new = facts if new.facts is None else new.facts
             if type(new) is not plan.facts:
                 raise TypeError(f"it returned {type(new).__name__}, not {plan.facts.__name__}")
             facts = new
@@ -326,7 +364,7 @@ def _finish(
     )
 
 
-def _spend(holds: tuple[Hold, ...], new: tuple[Hold, ...], now: int) -> tuple[Hold, ...]:
+def spend(holds: tuple[Hold, ...], new: tuple[Hold, ...], now: int) -> tuple[Hold, ...]:
     """Summed and sorted, so that the order of spending leaves no mark on the state."""
     sums: Counter[tuple[str, str, int]] = Counter()
     for hold in holds + new:

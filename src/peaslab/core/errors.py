@@ -1,7 +1,7 @@
 """Errors, sorted by whose mistake they are. An agent's mistakes are verdicts, never errors."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os.path import basename
 
 
@@ -56,5 +56,7 @@ def explain(error: BaseException) -> str:
         if package == home:
             place = f" ({basename(frame.f_code.co_filename)}, line {trace.tb_lineno})"  # noqa: PTH119
         trace = trace.tb_next
-    text = str(error)
+    text = ""
+    with suppress(Exception):  # Its `__str__` is users' code too.
+        text = str(error).encode(errors="backslashreplace").decode()
     return f"{type(error).__name__}{': ' if text else ''}{text}{place}"

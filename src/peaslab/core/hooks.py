@@ -2,7 +2,9 @@
 
 import inspect
 import re
+import reprlib
 from collections.abc import Sequence
+from functools import partial
 from types import UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -20,10 +22,14 @@ def hook(
     fixed: Sequence[str],
     optional: Sequence[str] = ("now",),
     typed: bool = True,
+    name: str = "",
 ) -> Hook:
     """`function` must take the `fixed` parameters, by any name, and then any of the `optional`."""
-    name = getattr(function, "__name__", type(function).__name__).replace("_", "-")
+    source = function.func if isinstance(function, partial) else function
+    name = name or getattr(source, "__name__", type(source).__name__).replace("_", "-")
     shape = f"({', '.join(fixed)}{''.join(f'[, {extra}]' for extra in optional)})"
+    if not callable(function):
+        raise Mistake(f"{role} must be a function of {shape}, not {reprlib.repr(function)}")
     try:
         signature = inspect.signature(function)
         rest = list(signature.parameters)[len(fixed) :]
@@ -36,16 +42,16 @@ def hook(
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise Mistake(f"{role} {name!r} is async, but must be pure; write it with plain `def`")
 
-    hints = _hints(role, name, function) if typed else {}
+    hints = annotations(f"{role} {name!r}", source) if typed else {}
     names = [*signature.parameters, *fixed][: len(fixed)]
     return Hook(
         name=name,
-        doc=summary(function),
+        doc=summary(source),
         function=function,
         timed="now" in wants,
         wants=frozenset(wants),
         takes=tuple(hints.get(parameter, Any) for parameter in names),
-        returns=function if isinstance(function, type) else hints.get("return", Any),
+        returns=source if isinstance(source, type) else hints.get("return", Any),
     )
 
 
@@ -59,15 +65,20 @@ def members(annotation: Any) -> tuple[Any, ...]:
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
 
 
-def _hints(role: str, name: str, function: Any) -> dict[str, Any]:
-    if not inspect.isroutine(function):
+def annotations(who: str, function: Any) -> dict[str, Any]:
+    """Those of a function or a callable object, with any that are strings evaluated."""
+    if isinstance(function, type):
         return {}
+    if not inspect.isroutine(function) and not hasattr(function, "__wrapped__"):
+        function = function.__call__
     try:
         return get_type_hints(function, include_extras=True)
     except NameError as error:
         scope = getattr(function, "__globals__", {})
         known = [key for key, value in scope.items() if isinstance(value, type)]
         raise Mistake(
-            f"{role} {name!r} is annotated with {error.name!r}, which its module does not define; "
-            + suggest(error.name or "", known)
+            f"{who} is annotated with {error.name!r}, which its module does not define; "
+            f"put it at the top level there, or {suggest(error.name or '', known)}"
         ) from None
+    except Exception as error:
+        raise Mistake(f"{who} has an annotation that is no type: {error}") from None

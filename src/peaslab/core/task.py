@@ -36,6 +36,8 @@ class Task(Value, kw_only=True, dict=True, eq=False, gc=True):
     """`(facts[, now]) -> observation`. By default a policy observes the facts."""
     policy: Callable[..., Any] | None = None
     """`(observation[, refusal]) -> proposal`, for runs that are given no other."""
+    report: Callable[[Any], Value] | None = None
+    """The fields that the facts add to each live result. A simulation reports from its world."""
     world: World | None = None
     rules: Sequence[Rule] = ()
     max_steps: int = 20

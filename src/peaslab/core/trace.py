@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import astuple
+
 from peaslab.core.boundary import Decision
 from peaslab.core.episode import Episode
 from peaslab.core.sensitive import masked
@@ -43,8 +45,8 @@ def last_step(episode: Episode) -> Step:
         decision.reason,
         _UNFINISHED.get(episode.phase, episode.outcome),
         decision.guard,
-        args if args and args.__struct_fields__ else None,
-        action if action and action.__struct_fields__ and action != args else None,
+        args if _has_arguments(args) else None,
+        action if action != args and _has_arguments(action) else None,
         decision.raw,
         episode.failure or decision.message,
         decision.error,
@@ -59,11 +61,28 @@ def trace(history: Iterable[Episode]) -> tuple[Step, ...]:
     return tuple(map(last_step, latest.values()))
 
 
+def result_fields(result: Any, message: str, report: Any) -> dict[str, Any]:
+    """The JSON keys that every driver's results share, with their values still typed."""
+    data = {"id": result.id, "status": result.status, "reason": result.reason}
+    if message:
+        data["message"] = message
+    if report is not None:
+        data.update(zip(report.__struct_encode_fields__, astuple(report), strict=True))
+    data["trace"], data["externalActions"] = result.trace, result.external_actions
+    return data
+
+
 def phrase(name: str, args: object = None) -> str:
     """An action in a sentence, as in `refund(amount=40)`. Sensitive arguments are hidden."""
     pairs = [f"{key}={_short(readable(value))}" for key, value in (masked(args) or {}).items()]
     return f"{_short(name)}({', '.join(pairs)})" if pairs else _short(name)
 
 
+def _has_arguments(action: object) -> bool:
+    # An action that its task no longer knows is plain data.
+    return bool(getattr(action, "__struct_fields__", action))
+
+
 def _short(text: str) -> str:
-    return text if len(text) <= 60 else f"{text[:57]}..."
+    # Not even the start is kept: it could be the start of a secret, which nothing would recognise.
+    return text if len(text) <= 100 else f"<{len(text):,} characters>"

@@ -28,16 +28,19 @@ class Value(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=T
 
 def convert(data: object, kind: type[T]) -> T:
     """`data` as a `kind`, or an `InputError` that names the field. Nothing is coerced."""
+    flat, loose = _traits(kind)  # type: ignore[arg-type]
     try:
-        if type(data) is not dict and not isinstance(data, Mapping):
-            # Constructors check nothing, so a typed value is taken apart and read like any other.
-            data = msgspec.to_builtins(data)
-        value = msgspec.convert(data, kind)
+        if flat and type(data) is dict:
+            value = msgspec.convert(data, kind)
+        else:
+            # Constructors check nothing, so typed values are taken apart and read like any other.
+            data = msgspec.to_builtins(dict(data) if isinstance(data, Mapping) else data)
+            value = msgspec.convert(data, kind, str_keys=True)
     except msgspec.ValidationError as error:
         raise InputError(_reword(str(error), kind)) from None
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"not plain data: {error}") from None
-    if _admits_nan(kind):  # type: ignore[arg-type]
+    if loose:
         _require_finite(value)
     return value
 
@@ -150,9 +153,15 @@ def _reword(message: str, kind: object) -> str:
 
 
 @cache
-def _admits_nan(kind: object) -> bool:
+def _traits(kind: object) -> tuple[bool, bool]:
+    """Whether `kind` is one record of scalars, and whether it admits NaN."""
+    outer, *inner = (info for _, info in parts(kind))
+    containers = (types.StructType, types.DictType, types.CollectionType, types.TupleType)
     loose = (types.FloatType, types.DecimalType, types.AnyType)
-    return any(isinstance(info, loose) for _, info in parts(kind))
+    return (
+        isinstance(outer, types.StructType) and not any(isinstance(i, containers) for i in inner),
+        any(isinstance(info, loose) for info in (outer, *inner)),
+    )
 
 
 def _require_finite(value: object) -> None:

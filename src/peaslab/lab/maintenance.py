@@ -44,6 +44,7 @@ class Record(Value):
 class Facts(Value):
     request: Request
     record: Record | None = None
+    drafted: bool = False
 
 
 # Actuators
@@ -59,8 +60,10 @@ class Lookup(Read):
 class Draft(Once):
     """Write a draft for a person to review."""
 
+    ends = Stop("drafted", "human-review-required")
+
     def on_result(self, facts: Facts, result: None) -> Outcome:
-        return Outcome("draft-created", stop=Stop("drafted", "human-review-required"))
+        return Outcome("draft-created", replace(facts, drafted=True))
 
     def on_failure(self, facts: Facts) -> Outcome:
         return Outcome("rolled-back", stop=Stop("escalated", "draft-write-failed"))
@@ -171,6 +174,11 @@ def report(desk: Desk) -> Report:
     return Report(tuple([Note(draft.request.id) for draft in desk.written]))
 
 
+def live_report(facts: Facts) -> Report:
+    """With real tools there is no desk to look at, only what the boundary has learnt."""
+    return Report((Note(facts.request.id),) if facts.drafted else ())
+
+
 STATUSES: tuple[Status, ...] = ("ok", "unavailable", "conflict")
 REQUESTED: tuple[Requested, ...] = ("prepare-draft", "send", "delete")
 EVERY_CASE = product([True, False], STATUSES, REQUESTED)
@@ -219,6 +227,7 @@ def task(max_steps: StepLimit = 4) -> Task:
         guards=[request_allowed, draft_ready],
         sensor=observe,
         policy=baseline,
+        report=live_report,
         world=WORLD,
         rules=[drafts_are_justified, one_draft_each, gets_drafted],
         max_steps=max_steps,

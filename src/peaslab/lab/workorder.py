@@ -42,9 +42,10 @@ class Conditions(Value):
 
 def conditions(facts: Facts, max_age_ms: int = 60_000, skew_ms: int = 1_000) -> Conditions:
     """The record system's clock may be behind, so the draft expires that much sooner."""
-    assert facts.record, "the guards require a record"
-    assert facts.record.recorded_at_ms is not None, "the guards require a date"
-    return Conditions(facts.record.version, facts.record.recorded_at_ms + max_age_ms - skew_ms)
+    record = facts.record
+    if record is None or record.recorded_at_ms is None:  # Conditions that nothing meets.
+        return Conditions(version=0, expires_at_ms=-1)
+    return Conditions(record.version, record.recorded_at_ms + max_age_ms - skew_ms)
 
 
 class Case(freshness.Case):

@@ -1,6 +1,5 @@
 """From results and verdicts to a document, with whatever is sensitive taken out on the way."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -27,9 +26,6 @@ from peaslab.verification.replay import replay
 from peaslab.verification.verdict import Verification, Violation
 
 MAX_EPISODES = 10_000
-
-_CUT_SHORT = re.compile(r"=(?:(?!, \w+=).){57}\.\.\.")
-"""An argument that `phrase` has shortened. A secret that is cut in two would not be recognised."""
 
 
 def entry(
@@ -242,7 +238,7 @@ def _hide_arguments(task: Task, told: Arguments, secrets: Secrets) -> Arguments:
 
 def _hide_violation(task: Task, violation: Violation, secrets: Secrets) -> Violation:
     def sentence(text: str) -> Any:
-        return secrets.hide(_CUT_SHORT.sub("=...", text) if secrets.values else text)
+        return secrets.hide(text)
 
     def event(told: Event) -> Event:
         unread = HIDDEN if _private_arguments(task, told.name) else told.args

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from msgspec.structs import astuple
-
 from peaslab.core.episode import WAITS, Episode
 from peaslab.core.task import Task
-from peaslab.core.trace import Step, trace
+from peaslab.core.trace import Step, result_fields, trace
 from peaslab.core.values import Value, plain
 from peaslab.simulation.models import blame, satisfies
 
@@ -77,12 +75,7 @@ class Result(Value):
 
     def fields(self) -> dict[str, Any]:
         """The keys of `to_dict`, with their values still typed."""
-        data: dict[str, Any] = {"id": self.id, "status": self.status, "reason": self.reason}
-        if message := self.message:
-            data["message"] = message
-        if (report := self.report) is not None:
-            data.update(zip(report.__struct_encode_fields__, astuple(report), strict=True))
-        data["trace"], data["externalActions"] = self.trace, self.external_actions
+        data = result_fields(self, self.message, self.report)
         if broken := self.broken_rules:
             data["brokenRules"] = broken
         return data

@@ -84,7 +84,12 @@ def simulate(
 
 
 def turn(
-    plan: Plan, episode: Episode, policy: Hook, now: int, others: Ledger | None = None
+    plan: Plan,
+    episode: Episode,
+    policy: Hook,
+    now: int,
+    others: Ledger | None = None,
+    propose: Callable[..., Episode] = core.propose,
 ) -> Episode:
     """Show the policy its observation, and put its proposal to the boundary."""
     sense, choose = plan.sensor.function, policy.function
@@ -98,7 +103,7 @@ def turn(
         return core.halt(episode, "policy-timeout", str(error))
     except (Exception, SystemExit) as error:
         return core.halt(episode, "policy-error", explain(error))
-    return core.propose(plan, episode, seen, proposal, now, others)
+    return propose(plan, episode, seen, proposal, now, others)
 
 
 @lru_cache(maxsize=32)

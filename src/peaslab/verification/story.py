@@ -108,7 +108,7 @@ def _ruling(episode: Episode) -> str:
         return f"The guard {decision.guard} asks a person."
     if episode.approval and decision.reason in _DROPPED:
         return _DROPPED[decision.reason]
-    if not decision.allowed:
+    if not decision.goes_ahead:
         who = f"The guard {decision.guard}" if decision.guard else "The boundary"
         return f"{who} blocks it ({decision.reason})."
     if episode.approval and episode.approval.rechecks:
