@@ -21,12 +21,20 @@ from peaslab.simulation.run import simulate
 
 # Imported on first use, so that a program pays only for the drivers that it runs.
 _LAZY = {
+    "Inbox": "live.inbox",
+    "Reply": "live.result",
+    "Runtime": "live.runtime",
+    "Session": "live.session",
     "Verification": "verification.verdict",
     "verify": "verification.verdict",
     "replay": "verification.replay",
 }
 
 if TYPE_CHECKING:
+    from peaslab.live.inbox import Inbox
+    from peaslab.live.result import Reply
+    from peaslab.live.runtime import Runtime
+    from peaslab.live.session import Session
     from peaslab.verification.replay import replay
     from peaslab.verification.verdict import Verification, verify
 else:
@@ -46,6 +54,7 @@ __all__ = [
     "Deny",
     "End",
     "Failed",
+    "Inbox",
     "InputError",
     "Instead",
     "Keyed",
@@ -57,8 +66,11 @@ __all__ = [
     "Proposal",
     "Read",
     "Refusal",
+    "Reply",
     "Result",
+    "Runtime",
     "Sensitive",
+    "Session",
     "Start",
     "Stop",
     "Task",

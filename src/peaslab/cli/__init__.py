@@ -5,13 +5,14 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
 from peaslab.cli.terminal import Exit, clean
 from peaslab.core.errors import InputError, suggest
 
-COMMANDS = ("new", "describe", "run", "verify", "review")
+COMMANDS = ("new", "describe", "run", "verify", "review", "live", "inbox")
 
 
 class _Commands(click.Group):
@@ -23,6 +24,15 @@ class _Commands(click.Group):
             ctx.fail(f"No command {cmd_name!r}; {suggest(cmd_name, COMMANDS)}")
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            code = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # Click's own code for this, 1, means that a check failed.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return Exit.INTERRUPTED
+        return code
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -42,17 +52,17 @@ def main(args: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = peas.main(args, "peas", standalone_mode=False)
-        sys.stdout.flush()
     except click.ClickException as error:  # Click's own code for this, 2, means a person is needed.
-        error.show()
-        return Exit.BAD_INPUT
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return Exit.INTERRUPTED
+        error.show(text := io.StringIO())
+        return _complain(text.getvalue().rstrip("\n"))
     except (InputError, OSError) as error:
-        click.echo("Error: " + "\n".join(map(clean, str(error).split("\n"))), err=True)
-        return Exit.BAD_INPUT
+        return _complain(f"Error: {error}")
     except click.Abort:
         click.echo("Interrupted.", err=True)
         return Exit.INTERRUPTED
     return int(code or 0)
+
+
+def _complain(message: str) -> Exit:
+    click.echo("\n".join(map(clean, message.split("\n"))), err=True)
+    return Exit.BAD_INPUT

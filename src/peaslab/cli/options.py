@@ -58,3 +58,12 @@ policy_timeout = click.option(
     metavar="SECONDS",
     help="How long the policy may take over one proposal.",
 )
+journal = click.option(
+    "--journal",
+    default="peas.db",
+    envvar="PEAS_JOURNAL",
+    show_default=True,
+    show_envvar=True,
+    metavar="PATH",
+    help="The journal's SQLite file.",
+)

@@ -1,14 +1,18 @@
 """Episodes, for people to read."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from peaslab.cli.terminal import say, table
 from peaslab.core.trace import Step, phrase
 from peaslab.core.values import plain, to_json
 from peaslab.simulation.result import Result
 
+if TYPE_CHECKING:
+    from peaslab.live.result import LiveResult
 
-def show_result(result: Result, failures: Sequence[str]) -> None:
+
+def show_result(result: "Result | LiveResult", failures: Sequence[str]) -> None:
     say(
         f"{result.id}: {result.status} ({result.reason})", bold=True, fg="red" if failures else None
     )

@@ -1,0 +1,166 @@
+"""`peas live`"""
+
+import signal
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from queue import Queue
+from typing import Any
+
+import click
+
+from peaslab.cli import options
+from peaslab.cli.terminal import Exit, progress, say, table
+from peaslab.cli.traces import show_result
+from peaslab.core.errors import InputError
+from peaslab.core.values import to_json
+from peaslab.files.code import load_object, load_task
+from peaslab.files.rows import Row, read_rows
+from peaslab.live.result import LiveResult
+from peaslab.live.runtime import TOOL_TIMEOUT, Runtime
+from peaslab.live.tracker import RequestError
+
+SHOWN = 10
+
+
+@click.command("live")
+@options.task
+@click.argument("files", metavar="[FILE]...", nargs=-1)
+@click.option("--tools", required=True, metavar="FILE.py", help="A function for each action.")
+@options.journal
+@options.policy
+@options.policy_timeout
+@options.settings
+@options.max_steps
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1, 1024),
+    default=1,
+    show_default=True,
+    metavar="N",
+    help="Episodes to run at once.",
+)
+@click.option(
+    "--tool-timeout",
+    type=float,
+    default=TOOL_TIMEOUT,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long one call may take before its outcome counts as unknown.",
+)
+@options.as_json
+def command(
+    spec: str,
+    files: Sequence[str],
+    tools: str,
+    journal: str,
+    policy_spec: str | None,
+    policy_timeout: float,
+    settings: dict[str, str],
+    max_steps: int | None,
+    concurrency: int,
+    tool_timeout: float,
+    as_json: bool,
+) -> Exit:
+    """Run requests against real tools, with a durable journal.
+
+    FILE is JSON, JSON Lines or CSV, or - for stdin. A request that the journal knows is resumed,
+    or its stored result is given. With no FILE, every unfinished episode of the task is resumed.
+    """
+    task = load_task(spec, settings, max_steps)
+    policy = load_object(policy_spec, "policy") if policy_spec else task.policy
+    out, endings = sys.stdout, Counter[tuple[str, str]]()
+
+    def show(result: LiveResult) -> None:
+        endings[result.status, result.reason] += 1
+        if as_json:
+            out.buffer.write(to_json(result.fields()) + b"\n")
+            out.buffer.flush()
+        elif endings.total() <= SHOWN:
+            bar.hide()
+            if endings.total() > 1:
+                say()
+            show_result(result, ())
+        if not (as_json and out.isatty()):
+            bar.update(0, f"{endings.total():,} episodes")
+
+    with (
+        redirect_stdout(sys.stderr if as_json else out),  # Tools and policies may print.
+        Runtime(
+            task, tools, journal, tool_timeout=tool_timeout, policy_timeout=policy_timeout
+        ) as runtime,
+        progress() as bar,
+    ):
+        _run_all(runtime, _jobs(runtime, files, policy), concurrency, show)
+
+    waiting = sum(count for (status, _), count in endings.items() if status == "waiting")
+    if not as_json:
+        if endings.total() != 1:
+            say()
+            say(f"{endings.total():,} episodes", bold=True)
+            table([], [[f"{count:,}", *ending] for ending, count in endings.most_common()])
+        if waiting:
+            say(f"{waiting:,} waiting for a person: see `peas inbox`, and then run this again.")
+    return Exit.PERSON_NEEDED if waiting else Exit.OK
+
+
+def _jobs(
+    runtime: Runtime, files: Sequence[str], policy: Any
+) -> Iterator[Callable[[], LiveResult]]:
+    def run(request: Any, row: Row | None = None) -> LiveResult:
+        try:
+            return runtime.run(request, policy)
+        except RequestError as error:
+            raise row.error(error) if row else error from None
+
+    if not files:
+        yield from (partial(run, request) for request in runtime.unfinished())
+    # A real effect cannot be taken back, so a file is checked to its end before any is run.
+    for running in (False, True):
+        for file in files:
+            if running or Path(file).is_file():
+                for row in read_rows(file, runtime.task.request):
+                    try:
+                        request = runtime.read(row.data)
+                    except InputError as error:
+                        raise row.error(error) from None
+                    if running:
+                        yield partial(run, request, row)
+
+
+def _run_all(
+    runtime: Runtime,
+    jobs: Iterator[Callable[[], LiveResult]],
+    concurrency: int,
+    show: Callable[[LiveResult], None],
+) -> None:
+    """Shows results in input order. After an error or Ctrl-C, calls under way are seen out."""
+    started: Queue[Future[LiveResult] | None] = Queue(concurrency * 4)
+    pool = ThreadPoolExecutor(concurrency)
+
+    def feed() -> None:  # On its own thread, so that a slow pipe holds up no result.
+        last: Future[LiveResult] | None = None
+        try:
+            for job in jobs:
+                started.put(pool.submit(job))
+        except BaseException as error:
+            last = Future()
+            last.set_exception(error)
+        started.put(last)
+
+    threading.Thread(target=feed, daemon=True).start()
+    try:
+        while future := started.get():
+            show(future.result())
+    except KeyboardInterrupt:
+        click.echo("\nStopping once the calls under way are recorded.", err=True)
+        raise
+    finally:
+        runtime.stop()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C is a crash, which is safe.
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,227 @@
+"""Carries one episode forward: calls its tools, takes up answers, and tells the core what came."""
+
+import random
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from peaslab.core import episode as core
+from peaslab.core.actions import Failed
+from peaslab.core.episode import Episode
+from peaslab.core.errors import InputError, explain
+from peaslab.core.values import convert, to_json
+from peaslab.live.journal import Conflict, Transaction
+from peaslab.live.records import Entry
+from peaslab.live.tracker import Tracker
+from peaslab.live.workers import Attempt
+
+NO_REPLY = "The tool gave no usable reply."
+POLL_SECONDS = 0.02
+
+
+class Stopped(Exception):
+    """The runtime is closing, so nothing new is started."""
+
+
+class Driver(Tracker):
+    _trouble: str | None = None
+    """What last went wrong with a call. The trace gets it; the agent does not."""
+
+    def propose(self, seen: Any, proposal: object) -> None:
+        plan = self.plan
+        self.apply("propose", lambda e, *rest: core.propose(plan, e, seen, proposal, *rest))
+
+    def halt(self, reason: str, message: str) -> None:
+        self.apply("halt", lambda e, *_: core.halt(e, reason, message))
+
+    def advance(self) -> None:
+        """Goes on until the policy is needed, a person is needed, or the episode is over."""
+        attempts, reconciled = 0, False
+        while (phase := self.episode.phase) != "ended":
+            if self.sending:
+                attempts = attempts + 1 if self.episode.resent else 1
+                self._send()
+            elif self.lost and phase in ("ready", "asking"):
+                self.halt("task-changed", f"The task can no longer read this episode: {self.lost}")
+            elif phase == "ready":
+                return
+            elif phase == "calling":
+                self._await_worker()
+            elif phase == "asking":
+                if not self._consult():
+                    return
+            elif self.row.answer:
+                self._settle()
+            elif self._resend(attempts):
+                continue
+            elif self.episode.decision.actuator.effect == "read":
+                self._dismiss(NO_REPLY, self._trouble)
+            elif reconciled:
+                return
+            else:
+                reconciled = True
+                self._reconcile()
+
+    def _consult(self) -> bool:
+        """Takes up a person's answer. False if the episode has to go on waiting."""
+        plan, answer, approval = self.plan, self.row.answer, self.episode.approval
+        assert approval
+        if answer and answer.kind == "reject":
+            self.apply("reject", lambda e, *_: core.reject(plan, e, answer.note))
+        elif self.journal.clock() >= approval.expires_at:
+            self.apply("expire", lambda e, *_: core.expire(plan, e))
+        elif self.row.state.source != self.setting.source:
+            self.apply("reconsider", partial(core.reconsider, plan))
+        elif answer:
+            self.apply("approve", partial(core.approve, plan))
+        else:
+            return False
+        return True
+
+    def _await_worker(self) -> None:
+        """The call is somebody else's, or was ours before a crash."""
+        if self.journal.is_under_way(self.row.state):
+            self._pause(POLL_SECONDS)
+            self.load()
+        else:
+            self._unanswered("the worker died during the call, or did not report in time")
+
+    def _settle(self) -> None:
+        answer = self.row.answer
+        assert answer
+        if answer.kind == "did-not-act":
+            return self._dismiss(answer.note or "A person found that the call did not act.")
+        try:
+            result = convert(answer.result, self.episode.decision.actuator.result)
+        except InputError as error:
+            self.state = replace(self.state, answer=None)
+            return self._unanswered(f"the result that {answer.by} gave does not fit: {error}")
+        return self._returned(result, answer.by)
+
+    def _resend(self, attempts: int) -> bool:
+        setting, actuator = self.setting, self.episode.decision.actuator
+        if self.lost or actuator.effect == "once" or attempts >= setting.attempts:
+            return False
+        if attempts:
+            self._pause(setting.backoff * 2 ** (attempts - 1) * random.uniform(0.5, 1))
+        self.apply("resend", partial(core.resend, self.plan))
+        return self.sending
+
+    def _reconcile(self) -> None:
+        episode, setting = self.episode, self.setting
+        check = setting.tools.reconcilers.get(episode.decision.actuator.name)
+        if check is None or self.lost:
+            return
+        running = self.journal.presence.is_alive(self.row.state.worker)
+        call = core.call(episode, self.journal.clock() + setting.timeout_ms)
+        attempt = setting.workers.start(partial(check, call))
+        if not attempt.wait(setting.timeout_ms / 1000):
+            return
+        result, error = _outcome(episode, attempt)
+        if error is None:
+            self._returned(result, "reconcile")
+        elif not isinstance(error, Failed):
+            self._unanswered(f"reconciling raised {explain(error)}")
+        elif not running:  # Or else the call may yet act.
+            self._dismiss(str(error), by="reconcile")
+
+    def _send(self) -> None:
+        setting, episode, clock = self.setting, self.episode, self.journal.clock
+        actuator, deadline = episode.decision.actuator, self.deadline
+        tool, call = setting.tools.calls[actuator.name], core.call(episode, deadline)
+        self.sending = False
+
+        def work() -> Any:
+            if clock() >= deadline:  # This process was held up, and others may have given it up.
+                raise Failed("The deadline passed before the call could be sent.")
+            return tool(call)
+
+        if actuator.effect == "read":
+            attempt = setting.workers.start(work)
+        else:
+            attempt = setting.workers.start(work, partial(self._late, episode), call.key)
+        if attempt.wait((deadline - clock()) / 1000):
+            self._record(episode, attempt)
+        else:
+            self._unanswered(f"no reply within {setting.timeout_ms / 1000:g} s")
+
+    def _late(self, sent: Episode, attempt: Attempt) -> None:
+        with suppress(InputError):  # The journal is closed or broken, so the call stays unknown.
+            Driver(self.setting, self.request)._record(sent, attempt, late=True)
+
+    def _record(self, sent: Episode, attempt: Attempt, late: bool = False) -> None:
+        """A write's result is never dropped, whatever has become of the episode meanwhile."""
+        result, error = _outcome(sent, attempt)
+        while True:
+            try:
+                return self._hear(sent, result, error, late)
+            except Conflict:
+                if sent.decision.actuator.effect == "read":
+                    raise
+                self.load()
+                late = True
+
+    def _hear(self, sent: Episode, result: Any, error: BaseException | None, late: bool) -> None:
+        episode = self.episode
+        if episode.phase not in ("calling", "unknown") or episode.step != sent.step:
+            return self._overrule(sent) if error is None else None
+        # A late failure says nothing about the call if that has been sent again since.
+        outdated = late and error is not None and episode.resent
+        if (
+            self.state.worker == self.journal.presence.name
+            and not (outdated and episode.phase == "calling")
+            and not self.setting.workers.is_running(core.call(sent).key)
+        ):
+            self.state = replace(self.state, worker=None)
+        if outdated:
+            return self.flush()
+        if error is None:
+            return self._returned(result, "a late reply" if late else None)
+        if isinstance(error, Failed):
+            return self.apply("failed", lambda e, *_: core.failed(self.plan, e, str(error)))
+        return self._unanswered(explain(error))
+
+    def _overrule(self, sent: Episode) -> None:
+        """The call acted after it was closed. That is news only if it was closed as undone."""
+        entries = [e for e in self.entries() if e.step and e.step.step == sent.step]
+        if entries and entries[-1].kind == "dismiss" and (step := entries[-1].step):
+            note = "The call acted after all. Its amounts count toward the limits again."
+
+            def charge(transaction: Transaction) -> None:
+                now, state = self.journal.clock(), self.row.state
+                holds = core.spend(state.holds, sent.decision.holds, now)
+                entry = Entry("overruled", now, replace(step, error=note), note=note)
+                transaction.save(self.row, replace(state, holds=holds), [entry], now)
+
+            self.journal.write(charge)
+            self.load()
+
+    def _returned(self, result: Any, by: str | None) -> None:
+        plan = self.plan
+        self.apply(
+            "returned", lambda e, *rest: core.returned(plan, e, result, *rest), by=by, result=result
+        )
+
+    def _unanswered(self, trouble: str) -> None:
+        self._trouble = trouble
+        self.apply("unanswered", lambda e, *_: core.unanswered(e, NO_REPLY), trouble)
+
+    def _dismiss(self, message: str, trouble: str | None = None, by: str | None = None) -> None:
+        self.apply("dismiss", lambda e, *_: core.dismiss(self.plan, e, message), trouble, by)
+
+    def _pause(self, seconds: float) -> None:
+        if self.setting.stopping.wait(seconds):
+            raise Stopped
+
+
+def _outcome(sent: Episode, attempt: Attempt) -> tuple[Any, BaseException | None]:
+    if attempt.error is not None:
+        return None, attempt.error
+    try:
+        result = convert(attempt.result, sent.decision.actuator.result)
+        to_json(result)
+    except (ValueError, TypeError, RecursionError) as error:
+        return None, InputError(f"the result does not fit its type: {error}")
+    return result, None

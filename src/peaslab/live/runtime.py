@@ -1,0 +1,161 @@
+"""The two ways to run a task live: hand over a policy, or submit calls from a loop of your own."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from peaslab.core.episode import Episode
+from peaslab.core.errors import InputError
+from peaslab.core.task import Task
+from peaslab.core.values import convert
+from peaslab.live.driver import Driver, Stopped
+from peaslab.live.journal import DEFAULT_PATH, Conflict, Journal
+from peaslab.live.result import LiveResult
+from peaslab.live.session import Session
+from peaslab.live.source import source_hash
+from peaslab.live.tools import Tools
+from peaslab.live.tracker import Setting, Stored
+from peaslab.live.workers import Interruptible, Workers
+from peaslab.simulation.run import Policy, PolicyTimeout, read_policy, turn
+
+TOOL_TIMEOUT = 30.0
+LATE_SECONDS = 3.0
+MAX_ID_CHARS = 256
+
+
+class Runtime:
+    """A task with its real tools and its journal. Threads may share one. Close it, or use `with`.
+
+    `tools` is a file's path, a module, an object or a mapping, with a function for each action.
+    A read or keyed write that gets no reply is sent up to `attempts` times in all, with pauses
+    that double from about `backoff` seconds. `clock` gives Unix milliseconds, for tests.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        tools: Any,
+        journal: str | os.PathLike[str] = DEFAULT_PATH,
+        *,
+        tool_timeout: float = TOOL_TIMEOUT,
+        attempts: int = 3,
+        backoff: float = 0.2,
+        policy_timeout: float | None = None,
+        clock: Callable[[], int] | None = None,
+    ) -> None:
+        if "id" not in task.request.__struct_fields__:
+            raise InputError(f"to run live, {task.request.__name__} needs a field `id: str`")
+        if not (0.001 <= tool_timeout <= 86_400 and 1 <= attempts <= 20 and 0 <= backoff <= 60):
+            raise InputError(
+                "expected a tool_timeout of 0.001 to 86,400 s, 1 to 20 attempts "
+                "and a backoff of 0 to 60 s"
+            )
+        self._policy_timeout = policy_timeout
+        found = Tools(task.plan, tools)
+        self.task, self.journal = task, Journal(journal, clock=clock)
+        try:
+            self.journal.attend()
+        except BaseException:
+            self.journal.close()
+            raise
+        self._setting = Setting(
+            task,
+            source_hash(task),
+            self.journal,
+            found,
+            Workers(),
+            round(tool_timeout * 1000),
+            attempts,
+            backoff,
+            threading.Event(),
+        )
+
+    def run(self, request: Any, policy: Policy | None = None) -> LiveResult:
+        """Runs until the episode ends or needs a person. For a request that the journal knows,
+        this resumes the episode or returns its stored result."""
+        agent = read_policy(policy or self.task.policy)
+        if self._policy_timeout is not None:
+            agent = replace(agent, function=partial(self._in_time, agent.function))
+        driver = Driver(self._setting, self._request(request))
+
+        def propose(_: object, episode: Episode, seen: Any, proposal: object, *__: Any) -> Episode:
+            driver.propose(seen, proposal)  # With the time as it is now, after the policy's wait.
+            return episode
+
+        while True:
+            try:
+                driver.advance()
+                episode = driver.episode
+                if episode.phase != "ready" or driver.state.hosted:
+                    driver.flush()
+                    return driver.result()
+                if self._setting.stopping.is_set():
+                    raise Stopped
+                after = turn(self.task.plan, episode, agent, self.journal.clock(), None, propose)
+                if after.end:
+                    driver.halt(after.end.reason, after.end.message)
+            except Conflict:
+                driver.load()
+
+    def open(self, request: Any) -> Session:
+        """Starts an episode whose calls you submit, or picks it up where the journal has it."""
+        return Session(Driver(self._setting, self._request(request), hosted=True))
+
+    async def arun(self, request: Any, policy: Policy | None = None) -> LiveResult:
+        return await self._setting.workers.wait_for(partial(self.run, request, policy))
+
+    async def aopen(self, request: Any) -> Session:
+        return await self._setting.workers.wait_for(partial(self.open, request))
+
+    def read(self, request: Any) -> Any:
+        """The typed request, or an `InputError`. Nothing is run."""
+        typed: Any = convert(request, self.task.request)
+        if not (isinstance(typed.id, str) and 0 < len(typed.id) <= MAX_ID_CHARS):
+            raise InputError(f"id: expected a string of 1 to {MAX_ID_CHARS} characters")
+        return typed
+
+    def unfinished(self) -> Iterator[Any]:
+        """The requests of this task's episodes that have not ended, as stored."""
+        numbers: set[int] = set()
+        for row in self.journal.unfinished(("ready", "calling", "asking", "unknown")):
+            if row.task == self.task.name and row.number not in numbers:
+                numbers.add(row.number)
+                yield Stored(row.id)
+
+    def stop(self) -> None:
+        """Lets the calls under way finish, and starts no more. Each `run` raises `Stopped`."""
+        self._setting.stopping.set()
+
+    def close(self) -> None:
+        self.stop()
+        self._setting.workers.close(LATE_SECONDS)
+        self.journal.close()
+
+    def __enter__(self) -> "Runtime":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _in_time(self, policy: Policy, *args: Any) -> Any:
+        """Signals reach only the main thread, so here the policy gets a thread of its own."""
+        seconds = self._policy_timeout or 0
+        work = Interruptible(partial(policy, *args), PolicyTimeout)
+        attempt = self._setting.workers.start(work)
+        if not attempt.wait(seconds):
+            work.interrupt()
+            raise PolicyTimeout(f"no answer within {seconds:g} s")
+        if attempt.error:
+            raise attempt.error
+        return attempt.result
+
+    def _request(self, request: Any) -> Any:
+        if self._setting.stopping.is_set():
+            raise Stopped
+        if type(request) is Stored:
+            return request
+        return self.read(request)

@@ -1,0 +1,250 @@
+"""Keeps one episode in memory and its row in the journal in step.
+
+Two things are always on disk before anything comes of them: a call that writes or reserves, and a
+decision that looked at a limit. Plain reads and refusals wait in memory for the next commit; a
+crash that loses them loses nothing that cannot be done again.
+
+Whatever commits may raise `Conflict`. The caller then calls `load`, and goes on from what it finds.
+"""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
+
+from peaslab.core import episode as core
+from peaslab.core.boundary import Ledger, total
+from peaslab.core.episode import Episode
+from peaslab.core.errors import InputError, TaskError, explain
+from peaslab.core.task import Task
+from peaslab.core.trace import Step, last_step
+from peaslab.core.values import Value, convert, to_json
+from peaslab.live import states
+from peaslab.live.journal import Journal, Transaction
+from peaslab.live.records import Entry, Named, Row, State, digest, trace
+from peaslab.live.result import LiveResult
+from peaslab.live.tools import Tools
+from peaslab.live.workers import Workers
+
+Transition: TypeAlias = Callable[[Episode, int, Ledger], Episode]
+_Run: TypeAlias = Callable[[int, Ledger], tuple[Episode, list[Entry]]]
+
+
+class Setting(Value, gc=True):
+    """What all the episodes of a runtime share."""
+
+    task: Task
+    source: str
+    journal: Journal
+    tools: Tools
+    workers: Workers
+    timeout_ms: int
+    attempts: int
+    backoff: float
+    stopping: threading.Event
+
+
+class Stored(Value):
+    """A request that is to be taken from the journal, where it may no longer fit its type."""
+
+    id: str
+
+
+class RequestError(InputError):
+    """A request's id is taken."""
+
+
+class _NeedsLedger(Exception):
+    pass
+
+
+class Tracker:
+    row: Row
+    """What is on disk."""
+    episode: Episode
+    state: State
+    """The row's state, with any changes to the fields that do not come from the episode."""
+    sending: bool
+    """The episode is `calling` by our doing, and the call has yet to be sent."""
+    lost: str | None
+    """Why the task, having changed, can no longer read this episode."""
+
+    def __init__(self, setting: Setting, request: Any, hosted: bool = False) -> None:
+        self.setting, self.plan, self.journal = setting, setting.task.plan, setting.journal
+        self.request, self.hosted = request, hosted
+        self.saved_step = 0  # The last step of our own that reached the disk.
+        self.awaited: int | None = None  # The step whose outcome a caller is about to be told.
+        self.deadline = 0
+        self.load()
+
+    def load(self) -> None:
+        plan, request, source = self.plan, self.request, self.setting.source
+        row = self.journal.find(plan.name, request.id)
+        self._unsaved: list[Entry] = []
+        self._saved: list[Entry] | None = None if row else []  # Read when it is needed.
+        self.sending, self.lost = False, None
+        if row is None:
+            self.state = State(digest(request), source, "ready", hosted=self.hosted)
+            self.row = Row(plan.name, request.id, self.state)
+            self.episode = core.begin(plan, states.episode_id(plan.name, request.id), request)
+            return
+        if not self._is_for(row.state):
+            raise RequestError(
+                f"id: the journal has a different request with the id {request.id!r}; "
+                "give this one an id of its own"
+            )
+        self.row, self.state = row, row.state
+        try:
+            self.episode = states.restore(plan, self.setting.task.request, row)
+        except InputError as error:
+            self.episode, self.lost = states.orphan(row), str(error)
+        if row.state.source != source and row.state.phase != "asking":
+            self.episode = core.revoke(self.episode)
+
+    def refresh(self) -> None:
+        """Catches up with other workers, and drops whatever an interrupted call left in memory."""
+        if self._is_ahead() or self.sending or self.journal.version(self.row) != self.row.version:
+            self.load()
+
+    def flush(self) -> None:
+        if self._is_ahead():
+            self._commit(lambda *_: (self.episode, []))
+
+    def apply(
+        self,
+        kind: str,
+        transition: Transition,
+        error: str | None = None,
+        by: str | None = None,
+        result: Any = None,
+    ) -> None:
+        """One transition of the core, committed if it has to be. `error` is for the trace."""
+        before = self.episode
+
+        def run(now: int, others: Ledger) -> tuple[Episode, list[Entry]]:
+            after = transition(before, now, others)
+            if after is before:
+                return after, []
+            step = last_step(after) if after.step and kind != "halt" else None
+            step = replace(step, error=error) if step and error else step
+            call = None
+            if before.phase in ("calling", "unknown"):
+                call = Named(before.decision.actuator.name, before.decision.action)
+            ruling = states.ruling(self.plan, kind, before, after)
+            return after, [Entry(kind, now, step, call, result, ruling, by, error)]
+
+        if self.row.state.phase == "ready":
+            with suppress(_NeedsLedger):
+                now = self.journal.clock()
+                after, entries = run(now, _no_ledger)
+                if _may_be_forgotten(after):
+                    self._unsaved += entries
+                    return self._move(after, now)
+        return self._commit(run)
+
+    def collect(self, step: int) -> None:
+        """The outcome of this step is no longer owed to anybody."""
+        self.state = _collected(self.state, step)
+
+    def entries(self) -> list[Entry]:
+        if self._saved is None:
+            self._saved = self.journal.entries(self.row)
+        return self._saved + self._unsaved
+
+    def trace(self) -> tuple[Step, ...]:
+        return trace(self.entries())
+
+    def standing(self) -> tuple[str, str, str, str | None]:
+        """The status, reason and message as committed, and the ticket if a person is needed."""
+        end = self.state.ending
+        return end.status, end.reason, end.message, self.row.ticket if self.state.action else None
+
+    def result(self) -> LiveResult:
+        state, task, report = self.state, self.setting.task, None
+        status, reason, message, ticket = self.standing()
+        if task.report and not self.lost and self.episode.facts is not None:
+            try:
+                report = task.report(self.episode.facts)
+            except Exception as error:
+                raise TaskError(task.name, [f"its report raised {explain(error)}"]) from error
+        message = "Its history has been pruned." if state.pruned else message
+        writes = state.writes + (state.phase == "unknown" and state.effect != "read")
+        return LiveResult(
+            self.row.id, status, reason, message, self.trace(), writes, report, ticket
+        )
+
+    def _is_for(self, state: State) -> bool:
+        if type(self.request) is Stored or state.digest == digest(self.request):
+            return True
+        with suppress(InputError):  # The request's type may have gained a field since.
+            return to_json(convert(state.request, type(self.request))) == to_json(self.request)
+        return False
+
+    def _is_ahead(self) -> bool:
+        return bool(self._unsaved) or self.state is not self.row.state or not self.row.version
+
+    def _commit(self, run: _Run) -> None:
+        old, task = self.row, self.plan.name
+        own = old.state.holds + old.state.reserves
+
+        def work(transaction: Transaction) -> tuple[Row, Episode, list[Entry]]:
+            def others(guard: str, key: str, since: int | None) -> int:
+                return transaction.used(task, guard, key, since) - total(own, guard, key, since)
+
+            now = self.journal.clock()  # After any wait for the journal.
+            after, new = run(now, others)
+            if not new and not self._is_ahead():
+                return old, after, []
+            entries = _trimmed(self._unsaved + new)
+            state = self._next_state(after, entries, bool(new), now)
+            return transaction.save(old, state, entries, now), after, entries
+
+        self.row, after, entries = self.journal.write(work)
+        self.state, self._unsaved = self.row.state, []
+        if self._saved is not None:
+            self._saved += entries
+        if entries:
+            self.saved_step = after.step
+        self._move(after, self.row.updated_at)
+
+    def _next_state(self, after: Episode, entries: list[Entry], moved: bool, now: int) -> State:
+        state = self.state
+        step = next((entry.step for entry in reversed(entries) if entry.step), state.step)
+        source = state.source if self.lost else self.setting.source
+        state = replace(states.store(self.plan, after, state), step=step, source=source)
+        if after.phase in ("ready", "ended"):
+            return _collected(state, after.step) if self.awaited == after.step else state
+        if moved and after.phase == "asking":
+            return replace(state, round=state.round + 1)
+        if moved and after.phase == "calling":
+            worker, deadline = self.journal.presence.name, now + self.setting.timeout_ms
+            return replace(state, round=state.round + 1, worker=worker, deadline=deadline)
+        return state
+
+    def _move(self, after: Episode, now: int) -> None:
+        if after is not self.episode:
+            self.episode, self.sending = after, after.phase == "calling"
+            self.deadline = now + self.setting.timeout_ms
+
+
+def _no_ledger(guard: str, key: str, since: int | None) -> int:
+    raise _NeedsLedger
+
+
+def _may_be_forgotten(episode: Episode) -> bool:
+    if episode.phase in ("calling", "unknown"):
+        return bool(episode.decision.actuator.effect == "read")
+    return episode.phase == "ready"
+
+
+def _collected(state: State, step: int) -> State:
+    owed = tuple(debt for debt in state.owed if debt.step != step)
+    return state if owed == state.owed else replace(state, owed=owed)
+
+
+def _trimmed(entries: list[Entry]) -> list[Entry]:
+    """Only the last word on each step is worth the space."""
+    last = {entry.step.step: entry for entry in entries if entry.step}
+    return [replace(e, step=None) if e.step and last[e.step.step] is not e else e for e in entries]
