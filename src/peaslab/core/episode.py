@@ -26,7 +26,7 @@ from peaslab.core.actions import Action, Call, Outcome
 from peaslab.core.age import MAX_MILLIS
 from peaslab.core.boundary import Decision, Hold, Ledger, block, decide
 from peaslab.core.errors import InputError, explain
-from peaslab.core.plan import Plan
+from peaslab.core.plan import Hook, Plan
 from peaslab.core.values import Value
 from peaslab.core.verdicts import Allow, Ask, Deny, Stop
 
@@ -176,7 +176,8 @@ def returned(
         episode = replace(episode, holds=spend(episode.holds, decision.holds, now))
     if episode.failure is not None:  # It came late.
         episode = replace(episode, failure=None)
-    episode = _learn(plan, episode, result)
+    actuator = decision.actuator
+    episode = _finish(plan, episode, "ok", actuator.ends, actuator.on_result, result)
     if approval and approval.rechecks and episode.end in (None, STEP_LIMIT):
         # That was only a recheck, so the step is not over after all.
         approval = replace(approval, rechecks=approval.rechecks[1:])
@@ -197,7 +198,8 @@ def dismiss(plan: Plan, episode: Episode, message: str) -> Episode:
     message = message or "The tool did not act."
     if episode.approval and episode.approval.rechecks:
         return _drop(plan, episode, Deny("recheck-failed", message))
-    return _learn(plan, replace(episode, failure=message), None)
+    hook = episode.decision.actuator.on_failure
+    return _finish(plan, replace(episode, failure=message), "failed", None, hook)
 
 
 def unanswered(episode: Episode, message: str) -> Episode:
@@ -225,7 +227,7 @@ def fold(plan: Plan, facts: Any, action: Action, result: Any, now: int) -> Any:
     This is for following a record. It raises `InputError` if the task's `on_result` breaks."""
     actuator = plan.by_type[type(action)]
     decision = Decision(Allow(), actuator.name, action, action, actuator)
-    after = _learn(plan, Episode("", None, facts, decision=decision, sent_at=now), result)
+    after = returned(plan, Episode("", None, facts, decision=decision, sent_at=now), result, now)
     if after.end and after.end.reason == "task-error":
         raise InputError(after.end.message)
     return after.facts
@@ -257,11 +259,11 @@ def _enforce(plan: Plan, episode: Episode, now: int) -> Episode:
             return episode
         if decision.holds:
             episode = replace(episode, holds=spend(episode.holds, decision.holds, now))
-        return _finish(plan, episode, actuator.name, episode.facts, actuator.ends, None, False)
+        return _finish(plan, episode, actuator.name, actuator.ends)
     if type(decision.verdict) is Ask:
         return _ask(plan, episode, now)
     stop = decision.verdict if type(decision.verdict) is Stop else None
-    return _finish(plan, episode, "blocked", episode.facts, stop, None, False)
+    return _finish(plan, episode, "blocked", stop)
 
 
 def _ask(plan: Plan, episode: Episode, now: int) -> Episode:
@@ -315,44 +317,39 @@ def _drop(plan: Plan, episode: Episode, verdict: Deny | Stop) -> Episode:
     return _enforce(plan, replace(episode, decision=decision, failure=None), episode.sent_at)
 
 
-def _learn(plan: Plan, episode: Episode, result: Any) -> Episode:
-    """Close a call with the action's `on_result` or `on_failure`."""
-    actuator, facts, acted = episode.decision.actuator, episode.facts, episode.failure is None
-    outcome, stop = ("ok", actuator.ends) if acted else ("failed", None)
-    if hook := actuator.on_result if acted else actuator.on_failure:
+def _finish(
+    plan: Plan,
+    episode: Episode,
+    outcome: str,
+    end: Stop | None,
+    hook: Hook | None = None,
+    result: Any = None,
+) -> Episode:
+    """Close a step, learning from it by `hook`: the action's `on_result` or `on_failure`."""
+    decision, facts = episode.decision, episode.facts
+    if hook:
         # A result is dated from the first send: it is no older than that, but may be no newer.
-        learn, action, now = hook.function, episode.decision.action, episode.sent_at
+        learn, action = hook.function, decision.action
         try:
-            if not acted:
-                new = learn(action, facts, now) if hook.timed else learn(action, facts)
+            if outcome == "failed":
+                new = learn(action, facts, episode.sent_at) if hook.timed else learn(action, facts)
             elif hook.timed:
-                new = learn(action, facts, result, now)
+                new = learn(action, facts, result, episode.sent_at)
             else:
                 new = learn(action, facts, result)
             if type(new) is Outcome:
-                outcome, stop = new.name, new.stop or stop
+                outcome, end = new.name, new.stop or end
                 new = facts if new.facts is None else new.facts
             if type(new) is not plan.facts:
                 raise TypeError(f"it returned {type(new).__name__}, not {plan.facts.__name__}")
             facts = new
         except Exception as error:
             where = f"{type(action).__name__}.{learn.__name__}"
-            stop = Stop("escalated", "task-error", f"{where}: {explain(error)}")
-    return _finish(plan, episode, outcome, facts, stop, result, actuator.effect != "read")
-
-
-def _finish(
-    plan: Plan,
-    episode: Episode,
-    outcome: str,
-    facts: Any,
-    end: Stop | None,
-    result: Any,
-    wrote: bool,
-) -> Episode:
-    """Close a step. A write retires its key, whether or not it acted."""
+            end = Stop("escalated", "task-error", f"{where}: {explain(error)}")
     if end is None and episode.step >= plan.max_steps:
         end = STEP_LIMIT
+    # A write retires its key, whether or not it acted.
+    wrote = decision.action is not None and decision.actuator.effect in ("keyed", "once")
     return replace(
         episode,
         facts=facts,

@@ -44,12 +44,12 @@ def task(max_steps: StepLimit = 4, max_age_ms: MaxAge = 60_000) -> Task:
 
     def observe(facts: Facts, now: int) -> Observation:
         """As before, and the record's age once a lookup has succeeded."""
-        seen = maintenance.observe(facts)
-        location, allowed = seen.has_location, seen.requested_action_allowed
-        if facts.record and seen.lookup == "ok":
-            age = check_age(facts.record.recorded_at_ms, now, max_age_ms)
-            return Observation(location, allowed, "ok", age.status, age.age_ms)
-        return Observation(location, allowed, seen.lookup)
+        located, record = facts.request.has_location, facts.record
+        allowed = facts.request.requested_action == "prepare-draft"
+        if record is None or record.status != "ok":
+            return Observation(located, allowed, record.status if record else "not-run")
+        age = check_age(record.recorded_at_ms, now, max_age_ms)
+        return Observation(located, allowed, "ok", age.status, age.age_ms)
 
     @always
     def drafts_are_fresh(desk: Desk) -> bool:
