@@ -8,11 +8,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from types import ModuleType
-from typing import Any, get_type_hints
+from typing import Any
 
 from msgspec.structs import replace
 
 from peaslab.core.errors import InputError, explain, suggest
+from peaslab.core.hooks import Mistake, annotations
 from peaslab.core.task import Task
 from peaslab.core.values import convert, parse_json
 
@@ -20,15 +21,16 @@ BUILT_IN = {name: f"peaslab.lab.{name}" for name in ("maintenance", "freshness",
 
 
 def load_task(
-    spec: str, settings: Mapping[str, Any] | None = None, max_steps: int | None = None
+    spec: str | Path, settings: Mapping[str, Any] | None = None, max_steps: int | None = None
 ) -> Task:
     """`spec` is a built-in name, `path.py[:name]` or `module:name`. The default name is `task`.
 
     It names a `Task`, or a function that returns one and takes `settings` as its parameters.
     """
+    spec = str(spec)
+    if spec not in BUILT_IN and (Path(spec) / "task.py").is_file():
+        spec = str(Path(spec) / "task.py")
     if spec not in BUILT_IN and ":" not in spec and not spec.endswith(".py"):
-        if (Path(spec) / "task.py").is_file():
-            return load_task(str(Path(spec) / "task.py"), settings, max_steps)
         raise InputError(
             f"no task {spec!r}; give path.py or module:name, or {suggest(spec, BUILT_IN)}"
         )
@@ -102,7 +104,7 @@ def _blaming(where: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):  # Whatever the file prints must not mix with results.
             yield
-    except InputError as error:
+    except (InputError, Mistake) as error:
         raise InputError(f"{where}: {error}") from error
     except (Exception, SystemExit) as error:
         hint = ""
@@ -113,8 +115,12 @@ def _blaming(where: str) -> Iterator[None]:
 
 
 def _arguments(factory: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
-    parameters = inspect.signature(factory).parameters
-    hints = get_type_hints(factory, include_extras=True)
+    parameters = {
+        name: parameter
+        for name, parameter in inspect.signature(factory).parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    }
+    hints = annotations(repr(factory.__name__), factory)
     names = {_folded(name): name for name in parameters}
     arguments = {}
     for key, value in settings.items():

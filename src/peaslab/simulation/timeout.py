@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Any
 
 from peaslab.core.episode import Refusal
+from peaslab.core.errors import InputError
 from peaslab.simulation.run import Policy, PolicyTimeout, read_policy
 
 DEFAULT_SECONDS = 5.0
@@ -23,7 +24,9 @@ def time_limit(policy: Policy | None, seconds: float = DEFAULT_SECONDS) -> Itera
 
     One timer ticks for the whole batch, so a call costs a look at the clock and no system call.
     """
-    agent = read_policy(policy)
+    if not seconds > 0:
+        raise InputError(f"a policy's time limit must be above 0 seconds, not {seconds}")
+    agent, tracer = read_policy(policy), sys.gettrace()
     deadline: float | None = None
     late = ""
 
@@ -31,17 +34,19 @@ def time_limit(policy: Policy | None, seconds: float = DEFAULT_SECONDS) -> Itera
         nonlocal deadline, late
         deadline, late = monotonic() + seconds, ""
         try:
-            proposal = (
+            return (
                 agent.function(observation, refusal) if agent.wants else agent.function(observation)
             )
         finally:
             deadline = None
-        if late:  # It caught the interruption, but it was late all the same.
-            raise PolicyTimeout(late)
-        return proposal
+            if late:  # Whatever it made of the interruption, it was late all the same.
+                sys.settrace(tracer)
+                raise PolicyTimeout(late)
 
-    def interrupt(*_: object) -> Any:
-        raise PolicyTimeout(late)
+    def interrupt(frame: FrameType, event: str, arg: object) -> Any:
+        if event == "line":  # A tracer that raises is removed, so it has only this one chance.
+            raise PolicyTimeout(late)
+        return interrupt
 
     def tick(_: int, frame: FrameType | None) -> None:
         nonlocal late
@@ -64,12 +69,8 @@ def time_limit(policy: Policy | None, seconds: float = DEFAULT_SECONDS) -> Itera
             late = f"no answer within {seconds:g} s ({place})"
         raise PolicyTimeout(late)
 
-    tracer = sys.gettrace()
-    try:
-        with _ticking(tick, min(seconds / 4, 0.1)):
-            yield limited
-    finally:
-        sys.settrace(tracer)
+    with _ticking(tick, min(seconds / 4, 0.1)):
+        yield limited
 
 
 @contextmanager
@@ -85,7 +86,7 @@ def _ticking(handler: Callable[[int, FrameType | None], None], every: float) -> 
             signal.signal(signal.SIGALRM, previous)
         return
 
-    done = threading.Event()
+    done = threading.Event()  # A thread cannot: the handler runs once such a call is over.
 
     def knock() -> None:
         while not done.wait(every):
