@@ -59,7 +59,7 @@ class Decision(Value):
     reason: str | None = None
     holds: tuple[Hold, ...] = ()
     asks: tuple[tuple[str, Ask], ...] = ()
-    """Every guard that wants a person, with its question."""
+    """Every guard that wants a person, with its question, whether or not it has had a yes."""
     raw: str | None = None
     error: str | None = None
     """For the author, not the agent: how a guard broke."""
@@ -121,19 +121,22 @@ def decide(
                         raise ValueError("guards keep sending the action back and forth")
                     actuator, action = _read(plan, verdict.action)
                     redirects, approved = redirects + 1, ()
+                    if type(verdict.reason) is not str:
+                        raise TypeError("the reason of an Instead must be a string")
                     if by is None:
                         by, why = guard.name, verdict.reason
                     break
                 if kind is Ask:
                     _check_question(plan, verdict)
-                    if guard.name not in approved:
-                        asks += ((guard.name, verdict),)
+                    asks += ((guard.name, verdict),)
                     continue
                 if kind is Limit:
                     _check_limit(verdict)
-                elif kind is not Deny and kind is not Stop:
+                elif kind is Deny or kind is Stop:
+                    _check_words(verdict)
+                else:
                     raise TypeError(f"it returned {reprlib.repr(verdict)}, which is no verdict")
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 broken = Deny("guard-error", f"The guard {guard.name} could not decide.")
                 return block(plan, broken, name, args, guard.name, error=explain(error))
             if kind is Limit:  # Outside the `try`: a ledger that fails is no fault of the guard.
@@ -146,8 +149,8 @@ def decide(
                 verdict = Deny("limit-reached", f"Only {max(left, 0)} of {verdict.cap} is left.")
             return block(plan, verdict, name, args, guard.name)
         else:
-            if asks:
-                by, ask = asks[0]
+            if asks and (unanswered := [pair for pair in asks if pair[0] not in approved]):
+                by, ask = unanswered[0]
                 return Decision(ask, name, args, action, actuator, by, ask.reason, (), asks)
             return Decision(ALLOW, name, args, action, actuator, by, why, holds)
 
@@ -205,8 +208,8 @@ def _read(plan: Plan, proposal: Any) -> tuple[Actuator, Action]:
             args = parse_json(args)
         action = convert(args, actuator.type)
         _check_size(to_json(action))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise _Invalid("malformed-arguments", _clip(str(error))) from None
+    except Exception as error:  # The action's own `__post_init__` may raise anything.
+        raise _Invalid("malformed-arguments", _clip(str(error) or repr(error))) from None
     return actuator, action
 
 
@@ -215,7 +218,14 @@ def _check_size(arguments: str | bytes) -> None:
         raise InputError(f"the arguments are longer than {MAX_ARGUMENT_BYTES:,} bytes")
 
 
+def _check_words(verdict: Deny | Stop | Ask) -> None:
+    for field in ("status", "reason", "message"):
+        if not isinstance(getattr(verdict, field, ""), str):
+            raise TypeError(f"the {field} of a {type(verdict).__name__} must be a string")
+
+
 def _check_question(plan: Plan, ask: Ask) -> None:
+    _check_words(ask)
     if type(ask.expires_ms) is not int or ask.expires_ms < 1:
         raise ValueError(f"expires_ms must be a whole number from 1 up, not {ask.expires_ms!r}")
     if ask.recheck is not None and not isinstance(_read(plan, ask.recheck)[1], Read):
@@ -237,7 +247,10 @@ def _check_limit(limit: Limit) -> None:
 def _refuse(plan: Plan, proposal: Any, denial: Deny) -> Decision:
     raw = proposal.args if type(proposal) is Proposal else proposal
     if not isinstance(raw, str):
-        raw = _show.repr(dict(raw) if isinstance(raw, Mapping) else raw)
+        try:
+            raw = _show.repr(dict(raw) if isinstance(raw, Mapping) else raw)
+        except ValueError as error:  # An integer too long to print.
+            raw = str(error)
     name = _clip(_name(plan, proposal))
     return block(plan, plan.on_invalid or denial, name, None, None, raw=_clip(raw))
 

@@ -80,6 +80,11 @@ class _Resolver:
             with self.noting():
                 sensor = self.on_facts(hook("sensor", task.sensor, ["facts"]), "sensor")
                 _require_frozen("the observation", sensor.returns)
+        on_message = None
+        if task.on_message is not None:
+            with self.noting():
+                found = hook("`on_message`", task.on_message, ["facts", "text"])
+                on_message = self.on_facts(found, "`on_message`")
         if task.report is not None:
             with self.noting():
                 _report_type(task.report, "facts")
@@ -121,6 +126,7 @@ class _Resolver:
             guards_read_clock=any(guard.timed for guard in guards),
             facts=self.facts,
             begin=begin,
+            on_message=on_message,
             sensor=sensor,
             max_steps=task.max_steps,
             on_invalid=task.on_invalid,

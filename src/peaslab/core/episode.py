@@ -4,7 +4,7 @@ Each function takes an episode and something that happened, and returns the next
 `phase` tells the driver what is needed now:
 
     phase     the driver                       and then calls
-    ready     asks the policy                  propose, halt
+    ready     asks the policy                  propose, hear, halt
     asking    waits for a person               approve, reject, expire
     calling   sends `call(episode)`            returned, failed, unanswered
     unknown   waits, or tries to find out      returned, dismiss, resend
@@ -33,6 +33,7 @@ from peaslab.core.verdicts import Allow, Ask, Deny, Stop
 Phase = Literal["ready", "asking", "calling", "unknown", "ended"]
 
 STEP_LIMIT = Stop("escalated", "step-limit")
+_EXPIRED = Deny("approval-expired", "The time for an approval ran out.")
 WAITS = {
     "asking": Stop("waiting", "approval-required"),
     "calling": Stop("waiting", "outcome-unknown"),
@@ -97,6 +98,20 @@ def halt(episode: Episode, reason: str, message: str = "") -> Episode:
     return replace(episode, phase="ended", end=Stop("escalated", reason, message))
 
 
+def hear(plan: Plan, episode: Episode, text: str, now: int) -> Episode:
+    """The user has said something, between two steps."""
+    assert episode.phase == "ready"
+    if (hook := plan.on_message) is None:
+        return episode
+    try:
+        facts = hook.function(episode.facts, text, *[now] * hook.timed)
+        if type(facts) is not plan.facts:
+            raise TypeError(f"it returned {type(facts).__name__}, not {plan.facts.__name__}")
+    except (Exception, SystemExit) as error:
+        return halt(episode, "task-error", f"on_message: {explain(error)}")
+    return replace(episode, facts=facts)
+
+
 def propose(
     plan: Plan,
     episode: Episode,
@@ -106,6 +121,7 @@ def propose(
     others: Ledger | None = None,
 ) -> Episode:
     """Start a step. Nothing of the last one carries over: no call, and no approval."""
+    assert episode.phase == "ready"
     decision = decide(plan, episode.facts, proposal, now, episode.holds, others)
     episode = Episode(
         episode.id,
@@ -138,11 +154,13 @@ def reject(plan: Plan, episode: Episode, message: str = "") -> Episode:
 
 
 def expire(plan: Plan, episode: Episode) -> Episode:
-    return _drop(plan, episode, Deny("approval-expired", "The time for an approval ran out."))
+    assert episode.phase == "asking"
+    return _drop(plan, episode, _EXPIRED)
 
 
 def withdraw(plan: Plan, episode: Episode) -> Episode:
     """The agent no longer wants what a person was asked about, so their answer is void."""
+    assert episode.phase == "asking"
     return _drop(plan, episode, Deny("approval-withdrawn", "Another proposal took its place."))
 
 
@@ -171,6 +189,7 @@ def returned(
     plan: Plan, episode: Episode, result: Any, now: int, others: Ledger | None = None
 ) -> Episode:
     """The tool acted. `result` has the action's result type: the driver has seen to that."""
+    assert episode.phase in ("calling", "unknown")
     decision, approval = episode.decision, episode.approval
     if decision.holds:
         episode = replace(episode, holds=spend(episode.holds, decision.holds, now))
@@ -195,6 +214,7 @@ def failed(plan: Plan, episode: Episode, message: str) -> Episode:
 
 def dismiss(plan: Plan, episode: Episode, message: str) -> Episode:
     """No attempt at the call has acted or will, so its reservations are given back."""
+    assert episode.phase in ("calling", "unknown")
     message = message or "The tool did not act."
     if episode.approval and episode.approval.rechecks:
         return _drop(plan, episode, Deny("recheck-failed", message))
@@ -227,7 +247,9 @@ def fold(plan: Plan, facts: Any, action: Action, result: Any, now: int) -> Any:
     This is for following a record. It raises `InputError` if the task's `on_result` breaks."""
     actuator = plan.by_type[type(action)]
     decision = Decision(Allow(), actuator.name, action, action, actuator)
-    after = returned(plan, Episode("", None, facts, decision=decision, sent_at=now), result, now)
+    after = returned(
+        plan, Episode("", None, facts, "calling", decision=decision, sent_at=now), result, now
+    )
     if after.end and after.end.reason == "task-error":
         raise InputError(after.end.message)
     return after.facts
@@ -276,7 +298,8 @@ def _ask(plan: Plan, episode: Episode, now: int) -> Episode:
     questions = [question for _, question in decision.asks]
     expires_at = now + min(question.expires_ms for question in questions)
     if earlier := episode.approval:  # A further guard asks, and the first yes still stands.
-        guards, expires_at = earlier.guards + guards, min(expires_at, earlier.expires_at)
+        guards = tuple(dict.fromkeys(earlier.guards + guards))
+        expires_at = min(expires_at, earlier.expires_at)
     rechecks = tuple(q.recheck for q in questions if q.recheck is not None)
     approval = Approval(decision.action, guards, expires_at, rechecks)
     return replace(episode, phase="asking", approval=approval, approved=False)
@@ -287,7 +310,7 @@ def _use_approval(plan: Plan, episode: Episode, now: int, others: Ledger | None)
     approval, asked = episode.approval, episode.decision
     assert approval
     if now >= approval.expires_at:
-        return expire(plan, episode)
+        return _drop(plan, episode, _EXPIRED)
     facts, held = episode.facts, episode.holds
     if approval.rechecks:
         decision = decide(plan, facts, approval.rechecks[0], now, held, others)
@@ -338,12 +361,14 @@ def _finish(
             else:
                 new = learn(action, facts, result)
             if type(new) is Outcome:
+                if not (type(new.name) is str and (new.stop is None or type(new.stop) is Stop)):
+                    raise TypeError("an Outcome needs a name, and its `stop` must be a Stop")
                 outcome, end = new.name, new.stop or end
                 new = facts if new.facts is None else new.facts
             if type(new) is not plan.facts:
                 raise TypeError(f"it returned {type(new).__name__}, not {plan.facts.__name__}")
             facts = new
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             where = f"{type(action).__name__}.{learn.__name__}"
             end = Stop("escalated", "task-error", f"{where}: {explain(error)}")
     if end is None and episode.step >= plan.max_steps:

@@ -51,6 +51,7 @@ class Plan(Value):
     facts: Any
     """The type of the facts."""
     begin: Callable[[Any], Any]
+    on_message: Hook | None
     sensor: Hook
     max_steps: int
     on_invalid: Stop | None

@@ -32,6 +32,8 @@ class Task(Value, kw_only=True, dict=True, eq=False, gc=True):
     request: type[Value] = Request
     facts: Callable[[Any], Any] | None = None
     """Makes the first facts from the request. By default they are the request."""
+    on_message: Callable[..., Any] | None = None
+    """`(facts, text[, now]) -> facts`, for what the user of a chat says."""
     sensor: Callable[..., Any] | None = None
     """`(facts[, now]) -> observation`. By default a policy observes the facts."""
     policy: Callable[..., Any] | None = None

@@ -55,7 +55,10 @@ def to_json(value: object) -> bytes:
     try:
         return _encoder.encode(value)
     except TypeError:  # A set of things that have no order, or a key that is no string.
-        return _encoder.encode(_ordered(value))
+        try:
+            return _encoder.encode(_ordered(value))
+        except TypeError as error:
+            raise InputError(f"the task made a value that is not plain data: {error}") from None
 
 
 def readable(value: object) -> str:

@@ -36,6 +36,8 @@ class World(Value, kw_only=True):
     """The fields that the final world adds to each result."""
     samples: Sequence[Action] = ()
     """Arguments worth trying, where a type has too many values to try them all."""
+    messages: Sequence[str] = ()
+    """What the user may say between any two steps, for a task with `on_message`."""
     waits: Sequence[int] = ()
     """The moments, in milliseconds after the start, that the clock may move on to."""
     max_faults: int = 3

@@ -3,10 +3,12 @@
 from typing import Any
 
 from peaslab.core import episode as core
+from peaslab.core.actions import Failed
 from peaslab.core.episode import Episode
 from peaslab.core.errors import InputError, TaskError, explain
-from peaslab.core.plan import Hook
+from peaslab.core.plan import Actuator, Hook
 from peaslab.core.task import Task
+from peaslab.core.values import Value, convert
 from peaslab.core.world import Start, World
 
 
@@ -32,6 +34,19 @@ def replies(tool: Hook, world: Any, episode: Episode, now: int) -> Any:
     return model(world, action, call, now) if tool.timed else model(world, action, call)
 
 
+def acted(actuator: Actuator, result: Any) -> bool:
+    """Whether a model gave a result, not `Failed`. One that no real tool could give is an error."""
+    if isinstance(result, Failed):
+        return False
+    try:
+        typed = convert(result, actuator.result)
+        if isinstance(typed, Value) and not isinstance(result, type(typed)):
+            raise InputError(f"expected {type(typed).__name__}, got {type(result).__name__}")
+    except InputError as error:
+        raise TypeError(f"the model of {actuator.name!r} gives a wrong result: {error}") from None
+    return True
+
+
 def satisfies(rule: Hook, world: Any) -> bool:
     """A rule that forgets to return must not pass, or fail, by accident."""
     verdict = rule.function(world)
@@ -41,4 +56,7 @@ def satisfies(rule: Hook, world: Any) -> bool:
 
 
 def blame(task: Task, error: Exception) -> TaskError:
-    return TaskError(task.name, [f"its world raised {explain(error)}"])
+    hint = "; a model must yield (world, result), or return a list of those"
+    return TaskError(
+        task.name, [f"its world raised {explain(error)}{hint * ('unpack' in str(error))}"]
+    )

@@ -13,7 +13,7 @@ from peaslab.core.hooks import Mistake, hook
 from peaslab.core.plan import Hook, Plan
 from peaslab.core.task import Task
 from peaslab.core.values import convert
-from peaslab.simulation.models import blame, replies, start, world_of
+from peaslab.simulation.models import acted, blame, replies, start, world_of
 from peaslab.simulation.result import Result
 
 Policy: TypeAlias = Callable[..., Any]
@@ -63,10 +63,10 @@ def simulate(
                         raise ValueError(f"the model of {actuator.name!r} yields nothing")
                 if after is not world:
                     worlds.append(world := after)
-                if isinstance(result, Failed):
-                    episode = core.failed(plan, episode, str(result))
-                else:
+                if type(result) is actuator.result or acted(actuator, result):
                     episode = core.returned(plan, episode, result, now)
+                else:
+                    episode = core.failed(plan, episode, str(result))
                 continue
             history.append(episode)
             if phase == "ready":
@@ -95,7 +95,7 @@ def turn(
     sense, choose = plan.sensor.function, policy.function
     try:
         seen = sense(episode.facts, now) if plan.sensor.timed else sense(episode.facts)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return core.halt(episode, "task-error", f"the sensor raised {explain(error)}")
     try:
         proposal = choose(seen, core.refusal(episode)) if policy.wants else choose(seen)

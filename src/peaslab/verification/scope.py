@@ -6,15 +6,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from peaslab.core.actions import Action, Failed
+from peaslab.core.actions import Action
 from peaslab.core.episode import Episode
 from peaslab.core.errors import InputError, suggest
 from peaslab.core.plan import Actuator, Hook, Plan
 from peaslab.core.task import Task
-from peaslab.core.values import Value, convert, plain
+from peaslab.core.values import Value, plain
 from peaslab.core.verdicts import Allow, Limit
 from peaslab.core.world import FAULTS, Fault
-from peaslab.simulation.models import start, world_of
+from peaslab.simulation.models import acted, start, world_of
 from peaslab.simulation.run import Policy, read_policy
 from peaslab.verification.arguments import Arguments, candidates, nonsense, scalars
 from peaslab.verification.identity import exact
@@ -154,17 +154,9 @@ class Scope:
             self.performed.add(decision.actuator.name)
 
     def check_result(self, actuator: Actuator, number: int, result: Any) -> None:
-        if isinstance(result, Failed) or (actuator.name, number) in self._results:
-            return
-        self._results.add((actuator.name, number))
-        try:
-            typed = convert(result, actuator.result)
-            if isinstance(typed, Value) and not isinstance(result, type(typed)):
-                raise InputError(f"expected {type(typed).__name__}, got {type(result).__name__}")
-        except InputError as error:
-            raise TypeError(
-                f"the model of {actuator.name!r} gives a wrong result: {error}"
-            ) from None
+        if (actuator.name, number) not in self._results:
+            self._results.add((actuator.name, number))
+            acted(actuator, result)
 
     def _set_clock(self) -> None:
         plan = self.plan
