@@ -149,7 +149,7 @@ class Driver(Tracker):
 
     def _late(self, sent: Episode, attempt: Attempt) -> None:
         with suppress(InputError):  # The journal is closed or broken, so the call stays unknown.
-            Driver(self.setting, self.request)._record(sent, attempt, late=True)
+            Driver(self.setting, self.request, id=self.id)._record(sent, attempt, late=True)
 
     def _record(self, sent: Episode, attempt: Attempt, late: bool = False) -> None:
         """A write's result is never dropped, whatever has become of the episode meanwhile."""

@@ -101,9 +101,12 @@ class Runtime:
             except Conflict:
                 driver.load()
 
-    def open(self, request: Any) -> Session:
-        """Starts an episode whose calls you submit, or picks it up where the journal has it."""
-        return Session(Driver(self._setting, self._request(request), hosted=True))
+    def open(self, request: Any, id: str | None = None) -> Session:
+        """Starts an episode whose calls you submit, or picks it up where the journal has it.
+
+        The episode is named after its request, unless `id` names a further one for that request.
+        """
+        return Session(Driver(self._setting, self._request(request), hosted=True, id=id))
 
     async def arun(self, request: Any, policy: Policy | None = None) -> LiveResult:
         return await self._setting.workers.wait_for(partial(self.run, request, policy))

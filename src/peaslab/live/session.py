@@ -16,7 +16,7 @@ from peaslab.core.trace import Step, phrase
 from peaslab.core.values import convert, plain
 from peaslab.live.driver import Driver, Stopped
 from peaslab.live.journal import Conflict
-from peaslab.live.records import Owed, digest
+from peaslab.live.records import Entry, Named, Owed, digest
 from peaslab.live.result import LiveResult, Reply
 
 T = TypeVar("T")
@@ -64,6 +64,13 @@ class Session:
             return self._reply(name, number)
 
         return self._retrying(attempt)
+
+    def record_refused(self, proposal: object, why: str) -> None:
+        """Keeps a proposal that became no step in the episode's history."""
+        driver = self._driver
+        asked = Named(*identify(driver.plan, proposal))
+        entry = Entry("refused", driver.journal.clock(), action=asked, note=why)
+        self._retrying(partial(driver.note, entry))
 
     def resume(self) -> LiveResult:
         """Takes up a person's answer, or an unanswered call, and says how the episode stands."""

@@ -71,9 +71,11 @@ class Tracker:
     lost: str | None
     """Why the task, having changed, can no longer read this episode."""
 
-    def __init__(self, setting: Setting, request: Any, hosted: bool = False) -> None:
+    def __init__(
+        self, setting: Setting, request: Any, hosted: bool = False, id: str | None = None
+    ) -> None:
         self.setting, self.plan, self.journal = setting, setting.task.plan, setting.journal
-        self.request, self.hosted = request, hosted
+        self.request, self.hosted, self.id = request, hosted, id or request.id
         self.saved_step = 0  # The last step of our own that reached the disk.
         self.awaited: int | None = None  # The step whose outcome a caller is about to be told.
         self.deadline = 0
@@ -81,18 +83,19 @@ class Tracker:
 
     def load(self) -> None:
         plan, request, source = self.plan, self.request, self.setting.source
-        row = self.journal.find(plan.name, request.id)
+        row = self.journal.find(plan.name, self.id)
         self._unsaved: list[Entry] = []
-        self._saved: list[Entry] | None = None if row else []  # Read when it is needed.
+        # Read when it is needed. A hosted episode may go on for too long to keep it all.
+        self._saved: list[Entry] | None = None if row or self.hosted else []
         self.sending, self.lost = False, None
         if row is None:
             self.state = State(digest(request), source, "ready", hosted=self.hosted)
-            self.row = Row(plan.name, request.id, self.state)
-            self.episode = core.begin(plan, states.episode_id(plan.name, request.id), request)
+            self.row = Row(plan.name, self.id, self.state)
+            self.episode = core.begin(plan, states.episode_id(plan.name, self.id), request)
             return
         if not self._is_for(row.state):
             raise RequestError(
-                f"id: the journal has a different request with the id {request.id!r}; "
+                f"id: the journal has a different request with the id {self.id!r}; "
                 "give this one an id of its own"
             )
         self.row, self.state = row, row.state
@@ -143,6 +146,11 @@ class Tracker:
                     self._unsaved += entries
                     return self._move(after, now)
         return self._commit(run)
+
+    def note(self, entry: Entry) -> None:
+        """Records something that leaves the episode as it is."""
+        self._unsaved.append(entry)
+        self.flush()
 
     def collect(self, step: int) -> None:
         """The outcome of this step is no longer owed to anybody."""
