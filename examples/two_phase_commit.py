@@ -27,6 +27,8 @@ from peaslab import (
 Decision = Literal["committed", "aborted"]
 State = Literal["working", "prepared"] | Decision
 
+ABORTED: frozenset[Decision] = frozenset({"aborted"})
+
 
 class Transaction(Value):
     id: str
@@ -83,7 +85,7 @@ def wait(cluster: Cluster, action: Wait) -> Iterator[tuple[Cluster, None]]:
         before, after = managers[:at], managers[at + 1 :]
         if state == "working":
             yield Cluster((*before, "prepared", *after), prepared | {at}, told), None
-        for end in told | {"aborted"} if state == "working" else told:
+        for end in told | ABORTED if state == "working" else told:
             if end != state:
                 yield Cluster((*before, end, *after), prepared, told), None
 
@@ -115,7 +117,8 @@ def task(managers: Annotated[int, Meta(ge=1, le=12)] = 3) -> Task:
         return Allow() if len(facts.prepared) == managers else Deny("not-all-prepared")
 
     def start(transaction: Transaction) -> Start:
-        return Start(transaction, Cluster(("working",) * managers))
+        working: tuple[State, ...] = ("working",)
+        return Start(transaction, Cluster(working * managers))
 
     reliable = "the specification has none"
     return Task(
