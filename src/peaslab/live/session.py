@@ -27,6 +27,10 @@ _WAITS = {
 }
 
 
+class KeyReused(InputError):
+    """A key has come again with other arguments."""
+
+
 class Session:
     """Threads may share one: their calls take turns. Every reply is on disk before it is given."""
 
@@ -109,7 +113,7 @@ class Session:
         state = self._driver.state
         if key is not None and (known := state.keys.get(key)):
             if known.digest != mark:
-                raise InputError(f"the key {key!r} was already used for a different call")
+                raise KeyReused(f"the key {key!r} was already used for a different call")
             return known.step
         number = next((owed.step for owed in state.owed if owed.digest == mark), None)
         if number and key is not None:
