@@ -11,6 +11,7 @@ from random import Random
 from typing import Literal
 from unittest.mock import patch
 
+import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
@@ -379,9 +380,8 @@ def ledger(state, at):
     return partial(total, [hold for other in others for hold in core.reserved(other.episode)])
 
 
-def compare(seed, limit):
+def compare(task, proposals, options, limit=5_000):
     """False if the task is too large to enumerate."""
-    task, proposals, options = random_task(seed)
     expected = Naive(task, proposals, **options).distances(limit)
     if expected is None:
         return False
@@ -391,7 +391,7 @@ def compare(seed, limit):
     assert {call.args[1] for call in judge.call_args_list} == set(expected)
 
     worlds = sorted(expected, key=lambda world: (expected[world], repr(world)))
-    for target in {worlds[-1], Random(seed).choice(worlds)}:
+    for target in {worlds[-1], pick(worlds, len(worlds))}:
 
         def avoids(log, target=target):
             return log != target
@@ -405,7 +405,7 @@ def compare(seed, limit):
 
 
 @settings(
-    max_examples=150,
+    max_examples=100,
     derandomize=True,
     database=None,
     deadline=None,
@@ -413,4 +413,169 @@ def compare(seed, limit):
 )
 @given(st.integers(0, 2**32))
 def test_the_search_finds_every_world_by_a_shortest_run(seed):
-    assume(compare(seed, limit=1_500))
+    assume(compare(*random_task(seed), limit=1_500))
+
+
+@pytest.mark.parametrize("seed", [2, 19, 23, 62, 77, 90, 114, 124, 225, 274, 585, 663, 791])
+def test_the_random_tasks_that_notice_a_wrong_reduction(seed):
+    assert compare(*random_task(seed))
+
+
+# Corners that chance seldom finds. Each task has a world that only one kind of timing leads to.
+
+
+class Look(Read):
+    def on_result(self, facts, level):
+        return replace(facts, known=level)
+
+
+class Put(Once):
+    def on_result(self, facts, result):
+        return replace(facts, known=1)
+
+
+class Mark(Once):
+    pass
+
+
+class Leave(End):
+    ends = Stop("done", "left")
+
+
+def logged(log, entry):
+    return replace(log, entries=(*log.entries, entry))
+
+
+def peek(log, action: Look):
+    yield log, log.level
+
+
+def raise_level(log, action: Put):
+    yield replace(log, level=1), None
+
+
+def sign(log, action: Mark, call):
+    yield logged(log, call.request.id), None
+
+
+def corner(tools, guards, steps, policy=None, faults=(), episodes=1, **world):
+    def start(case: Case):
+        return Start(case, Log(), 100)
+
+    task = Task(
+        name="corner",
+        request=Case,
+        facts=Facts,
+        actions=[Look, Put, Mark, Leave],
+        guards=guards,
+        unguarded=[Put, Mark],
+        max_steps=steps,
+        world=World(start=start, cases=[Case("a")], tools=tools, **world),
+        rules=[always(lambda log: True)],
+    )
+    options = {"policy": policy, "faults": faults, "episodes": episodes}
+    return task, [Look(), Put(), Mark(), Leave()], options
+
+
+def test_a_late_read_lands_where_the_guards_would_not_send_it():
+    def trip(log, action: Look):
+        yield logged(log, "tripped") if log.level else log, 0
+
+    def only_before(facts, action: Look):
+        return Deny("too-late") if facts.known else Allow()
+
+    task = corner([trip, raise_level, sign], [only_before], 2, faults=["fail", "late"])
+    assert compare(*task)
+
+
+def test_a_refusal_holds_its_limit_until_it_arrives():
+    def refuse(log, action: Put):
+        yield replace(log, level=1), Failed("no")
+
+    def one(facts, action: Put):
+        return Limit(key="k", cap=1)
+
+    def policy(facts, refusal):
+        if refusal:
+            return Mark() if refusal.reason == "limit-reached" and facts.known else Leave()
+        return Put() if facts.known or facts.case.id == "a" else Look()
+
+    assert compare(*corner([peek, refuse, sign], [one], 3, policy, episodes=2))
+
+
+def test_a_window_starts_when_the_reply_arrives():
+    def stamp(log, action: Put, now):
+        yield logged(log, str(now)), None
+
+    def one(facts, action: Put, now):
+        early = facts.known and now == 100
+        return Stop("done", "early") if early else Limit(key="k", cap=1, window_ms=10)
+
+    def policy(facts, refusal):
+        return Mark() if refusal else Put()
+
+    assert compare(*corner([peek, stamp, sign], [one], 3, policy, ["time"], waits=[10]))
+
+
+def test_a_window_passes_even_if_the_task_lists_no_moments():
+    def one(facts, action: Mark):
+        return Limit(key="k", cap=1, window_ms=77)
+
+    task, _, _ = corner([peek, raise_level, sign], [one], 2)
+    found = verify(replace(task, rules=[always(lambda log: len(log.entries) < 2)]))
+    assert (found.verdict, found.bounds.waits) == ("violated", (77,))
+
+
+def test_a_read_holds_its_limit_until_it_fails():
+    def one(facts, action: Look):
+        return Limit(key="k", cap=1)
+
+    def policy(facts, refusal):
+        return Mark() if refusal else Look()
+
+    task = corner([peek, raise_level, sign], [one], 2, policy, ["fail"], 2, max_faults=1)
+    assert compare(*task)
+
+
+def test_an_ending_that_takes_from_a_limit_is_not_idle():
+    def one(facts, action: Put | Leave):
+        return Limit(key="k", cap=1)
+
+    def ask(facts, action: Put):
+        return Ask("sure") if facts.case.id == "a" else Deny("not-yours")
+
+    def yes(log, action):
+        return logged(log, "yes")
+
+    def stamp(log, action: Put):
+        yield logged(log, "put"), None
+
+    task = corner([peek, stamp, sign], [one, ask], 2, episodes=2, on_approval=yes)
+    assert compare(*task, limit=50_000)
+
+
+def test_a_policy_that_insists_after_a_no_is_not_asked_about_again():
+    def ask(facts, action: Put):
+        return Ask("sure")
+
+    def policy(facts, refusal):
+        return Mark() if refusal and refusal.reason == "approval-rejected" else Put()
+
+    assert compare(*corner([peek, raise_level, sign], [ask], 3, policy))
+
+
+def test_a_state_is_expanded_again_for_each_cheaper_way_to_it():
+    def rise(log, action: Look):
+        yield replace(log, level=1), 0
+
+    def count(log, action: Mark):
+        yield logged(log, "mark") if log.level else log, None
+
+    def rises(log):
+        yield replace(log, level=1)
+
+    def closed(facts, action: Put):
+        return Deny("closed")
+
+    task = corner([rise, raise_level, count], [closed], 2, None, ["change"], 2, changes=[rises])
+    assert compare(*task, limit=50_000)
