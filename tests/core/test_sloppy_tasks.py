@@ -87,9 +87,9 @@ def test_events_out_of_phase_are_refused(event):
     e = core.unanswered(core.propose(plan, core.begin(plan, "t", T("t")), None, PAY, 0), "timeout")
     done = core.returned(plan, e, None, 0)
     out_of_phase = {
-        "propose": lambda: core.propose(plan, e, None, Pay(Money(4)), 0),  # It would reuse the key.
-        "expire": lambda: core.expire(plan, e),  # It would drop the reservation.
-        "second-result": lambda: core.returned(plan, done, None, 0),  # It would spend twice.
+        "propose": lambda: core.propose(plan, e, None, Pay(Money(4)), 0),
+        "expire": lambda: core.expire(plan, e),
+        "second-result": lambda: core.returned(plan, done, None, 0),
     }
     with pytest.raises(AssertionError):
         out_of_phase[event]()
