@@ -1,6 +1,7 @@
 import shlex
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -39,10 +40,20 @@ def test_the_guard_holds_for_any_policy_under_every_fault(peas, made):
     assert peas("verify", made, "--without", "seats-left").returncode == 1
 
 
+@pytest.mark.parametrize("where", ["mine", "."])
+def test_plain_pytest_passes_in_the_folder_and_above_it(peas, tmp_path, where):
+    peas("new", "mine", cwd=tmp_path)
+    # The script, since `python -m pytest` would put the current folder on the path.
+    script = Path(sysconfig.get_path("scripts"), "pytest")
+    done = subprocess.run([script], cwd=tmp_path / where, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert "6 passed" in done.stdout
+
+
 def test_its_tests_notice_a_weakened_guard(made):
     task = made / "task.py"
     task.write_text(task.read_text().replace("cap=facts.capacity", "cap=100"))
-    assert "2 failed, 1 passed" in tool("pytest", cwd=made).stdout
+    assert "3 failed, 3 passed" in tool("pytest", cwd=made).stdout
 
 
 @pytest.mark.parametrize("name", ["task.py", "test_task.py"])

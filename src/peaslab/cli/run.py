@@ -10,7 +10,7 @@ import click
 
 from peaslab.cli import options
 from peaslab.cli.terminal import Exit, Progress, progress, say, table
-from peaslab.cli.traces import show_result
+from peaslab.cli.traces import failures, show_result
 from peaslab.core.errors import InputError
 from peaslab.core.task import Task
 from peaslab.core.values import to_json
@@ -149,10 +149,10 @@ class _Summary:
         self.endings: Counter[tuple[str, str]] = Counter()
 
     def add(self, result: Result, misses: list[str], expecting: bool, bar: Progress) -> None:
-        failures = [*misses, *(f"the rule {rule} was broken" for rule in result.broken_rules)]
-        notable = bool(failures) or result.reason in ERRORS
+        wrong = failures(result, misses)
+        notable = bool(wrong) or result.reason in ERRORS
         self.cases += 1
-        self.failed += bool(failures)
+        self.failed += bool(wrong)
         self.expecting += expecting
         self.met += expecting and not misses
         self.notable += notable
@@ -161,7 +161,7 @@ class _Summary:
             bar.hide()
             if self.cases > 1:
                 say()
-            show_result(result, failures)
+            show_result(result, wrong)
         else:
             self.hidden += 1
 

@@ -12,16 +12,18 @@ if TYPE_CHECKING:
     from peaslab.live.result import LiveResult
 
 
-def show_result(result: "Result | LiveResult", failures: Sequence[str]) -> None:
-    say(
-        f"{result.id}: {result.status} ({result.reason})", bold=True, fg="red" if failures else None
-    )
+def failures(result: Result, misses: Sequence[str]) -> list[str]:
+    return [*misses, *(f"the rule {rule} was broken" for rule in result.broken_rules)]
+
+
+def show_result(result: "Result | LiveResult", wrong: Sequence[str]) -> None:
+    say(f"{result.id}: {result.status} ({result.reason})", bold=True, fg="red" if wrong else None)
     show_trace(result.trace)
     if result.message:
         say(f"  {result.message}", fg="yellow")
     for key, value in (plain(result.report) or {}).items():
         say(f"  {key}: {to_json(value).decode()}")
-    for failure in failures:
+    for failure in wrong:
         say(f"  FAILED {failure}", fg="red")
 
 

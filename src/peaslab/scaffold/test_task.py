@@ -1,8 +1,7 @@
-import subprocess
-import sys
 from pathlib import Path
 
 from peaslab import Action, simulate
+from peaslab.testing import Example, assert_case, assert_holds, each_case
 
 from task import Book, Check, Facts, task
 
@@ -12,9 +11,13 @@ def greedy(facts: Facts) -> Action:
     return Check() if facts.capacity is None else Book(6)
 
 
-def test_every_case_ends_as_expected() -> None:
-    command = [sys.executable, "-m", "peaslab", "run", "task.py", "cases.csv"]
-    assert subprocess.run(command, cwd=Path(__file__).parent, check=False).returncode == 0
+@each_case(task, Path(__file__).with_name("cases.csv"))
+def test_case(case: Example) -> None:
+    assert_case(task, case)
+
+
+def test_the_rules_hold_for_any_policy() -> None:
+    assert_holds(task, episodes=2)
 
 
 def test_a_greedy_policy_cannot_oversell() -> None:
