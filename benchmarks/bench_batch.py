@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
-from harness import PEAS, Row, usage
+from harness import PEAS, Row, best, usage
 from programs.workload import case
 
 
@@ -57,5 +57,4 @@ def measure(bench):
                 write(file, count)
         sides = [partial(run, Path(folder, name), count) for _, name, _ in FORMATS]
         for (label, _, _), runs in zip(FORMATS, bench.interleave(*sides), strict=True):
-            seconds, peak = min(r.seconds for r in runs), max(r.peak_mib for r in runs)
-            yield Row(f"{count:,} cases from {label}", f"{seconds:.1f} s, {peak:.0f} MiB")
+            yield Row(f"{count:,} cases from {label}", str(best(runs)))

@@ -1,5 +1,6 @@
 """What the benchmarks share: processes, interleaved rounds and the rows of the table."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,10 +8,12 @@ import sysconfig
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryFile
 from time import perf_counter
 from typing import NamedTuple
 
 HERE = Path(__file__).parent
+EXAMPLES = HERE.parent / "examples"
 PEAS = Path(sysconfig.get_path("scripts")) / "peas"
 ENV = os.environ | {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false"}
 
@@ -25,6 +28,9 @@ class Row(NamedTuple):
 class Usage(NamedTuple):
     seconds: float
     peak_mib: float
+
+    def __str__(self):
+        return f"{self.seconds:.{2 if self.seconds < 10 else 1}f} s, {self.peak_mib:,.0f} MiB"
 
 
 @dataclass
@@ -70,13 +76,32 @@ def output(*command):
     return subprocess.check_output(list(map(str, command)), env=ENV, text=True)
 
 
-def usage(*command, stdout):
-    """The wall time and peak resident memory of a whole process, which must succeed."""
+def usage(*command, stdout, cwd=None, codes=(0,)):
+    """Wall time and peak resident memory of a whole process, which must exit with a given code."""
     start = perf_counter()
-    with subprocess.Popen(list(map(str, command)), env=ENV, stdout=stdout) as process:
+    with subprocess.Popen(list(map(str, command)), env=ENV, stdout=stdout, cwd=cwd) as process:
         _, status, used = os.wait4(process.pid, 0)
         seconds = perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode not in codes:
         raise subprocess.CalledProcessError(process.returncode, process.args)
     return Usage(seconds, used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def best(runs):
+    """The shortest time, with the highest peak."""
+    return Usage(min(run.seconds for run in runs), max(run.peak_mib for run in runs))
+
+
+def captured(*command, **options):
+    """The usage of a whole process, and what it printed."""
+    with TemporaryFile("w+") as printed:
+        used = usage(*command, stdout=printed, **options)
+        printed.seek(0)
+        return used, printed.read()
+
+
+def verify(*args, codes=(0,)):
+    """The usage and the result of `peas verify`. It exits 0 only if the rules hold."""
+    used, printed = captured(PEAS, "verify", *args, "--json", codes=codes)
+    return used, json.loads(printed)

@@ -32,6 +32,16 @@ def test_wrong_answers_get_no_figure(cheat):
     assert "wrong answer" in done.stderr
 
 
+def search(script):
+    command = [sys.executable, "-c", f"import bench_twophase as b; {script}"]
+    return subprocess.run(command, cwd=BENCHMARKS, capture_output=True, text=True)
+
+
+def test_a_search_gets_a_figure_only_with_the_published_count():
+    assert re.fullmatch(r"peaslab [\d.]+ s, \d+ MiB\n", search("print(*b.peaslab(3))").stdout)
+    assert "AssertionError" in search("b.STATES[3] += 1; b.peaslab(3)").stderr
+
+
 def test_the_table_has_a_row_for_each_kind_of_file():
     done = python(BENCHMARKS / "run.py", "batch", "--rounds", "1", "--scale", "0.0001")
     assert done.returncode == 0, done.stderr
