@@ -454,6 +454,10 @@ def raise_level(log, action: Put):
     yield replace(log, level=1), None
 
 
+def note(log, action: Put):
+    yield logged(log, "put"), None
+
+
 def sign(log, action: Mark, call):
     yield logged(log, call.request.id), None
 
@@ -547,10 +551,7 @@ def test_an_ending_that_takes_from_a_limit_is_not_idle():
     def yes(log, action):
         return logged(log, "yes")
 
-    def stamp(log, action: Put):
-        yield logged(log, "put"), None
-
-    task = corner([peek, stamp, sign], [one, ask], 2, episodes=2, on_approval=yes)
+    task = corner([peek, note, sign], [one, ask], 2, episodes=2, on_approval=yes)
     assert compare(*task, limit=50_000)
 
 
@@ -561,7 +562,7 @@ def test_a_policy_that_insists_after_a_no_is_not_asked_about_again():
     def policy(facts, refusal):
         return Mark() if refusal and refusal.reason == "approval-rejected" else Put()
 
-    assert compare(*corner([peek, raise_level, sign], [ask], 3, policy))
+    assert compare(*corner([peek, note, sign], [ask], 3, policy))
 
 
 def test_a_state_is_expanded_again_for_each_cheaper_way_to_it():
