@@ -58,6 +58,7 @@ PRAGMA application_id = {APPLICATION};
 PRAGMA user_version = {FORMAT};
 """
 _ROW = "SELECT task, id, state, crc, number, version, updated_at FROM episodes"
+_PRUNED = "json_extract(CAST(state AS TEXT), '$.pruned')"
 _ALWAYS = 2**63 - 1  # The time of a reservation, which is inside every window.
 
 _encode = msgspec.json.Encoder().encode
@@ -203,10 +204,10 @@ class Journal:
         try:
             with self._reporting():
                 self._open()
+            self.clock = Clock(clock, self.latest())
         except BaseException:
             self._disconnect()
             raise
-        self.clock = Clock(clock, self.latest())
 
     def attend(self) -> None:
         """Makes this process a worker, once it is sure that the journal can be written."""
@@ -217,7 +218,8 @@ class Journal:
 
     def is_under_way(self, state: State) -> bool:
         """Whether a living worker can still be expected to record the episode's call."""
-        return self.clock() < state.deadline + GRACE_MS and self.presence.is_alive(state.worker)
+        due = state.deadline + GRACE_MS
+        return self.clock() < due and self.presence.any_alive(state.workers[-1:])
 
     def close(self) -> None:
         with self._write_lock, self._read_lock:
@@ -294,6 +296,33 @@ class Journal:
             for last, episode, body, crc in page:  # noqa: B007
                 yield episode, self._decode(_entries, body, crc)
 
+    def commits(self, row: Row) -> int:
+        """How often `history` names this episode."""
+        return int(self._read("SELECT count(*) FROM history WHERE episode = ?", row.number)[0][0])
+
+    def pruned(self, task: str) -> int:
+        query = f"SELECT count(*) FROM episodes WHERE task = ? AND {_PRUNED}"
+        return int(self._read(query, task)[0][0])
+
+    def pruned_holds(self, task: str) -> Iterator[Hold]:
+        """What the task's pruned episodes took from limits, oldest first."""
+        query = (
+            "SELECT guard, key, amount, at FROM holds h CROSS JOIN episodes ON number = episode "
+            f"WHERE h.task = ? AND {_PRUNED} ORDER BY at"
+        )
+        with self._reporting():
+            for found in self._reader.execute(query, (task,)):
+                yield Hold(*found)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Within this, every read sees the journal as the first one did. Writers go on."""
+        self._read("BEGIN")
+        try:
+            yield
+        finally:
+            self._read("ROLLBACK")
+
     def latest(self) -> int:
         """The time of the last commit."""
         found = self._read("SELECT at FROM history ORDER BY number DESC LIMIT 1")
@@ -302,16 +331,18 @@ class Journal:
     def _lead(self) -> None:
         jobs: list[_Job] = []
         try:
-            with self._write_lock:
-                try:
-                    with self._reporting():
-                        self._writer.execute("BEGIN IMMEDIATE")
-                finally:
-                    jobs = self._take()
-                self._commit(jobs)
+            # The connection commits, or rolls back: also after Ctrl-C during the wait to begin.
+            with self._write_lock, self._reporting(), self._writer:
+                self._writer.execute("BEGIN IMMEDIATE")
+                jobs, transaction = self._take(), Transaction(self._writer)
+                for job in jobs:
+                    try:
+                        job.result = job.work(transaction)
+                    except (Conflict, Unstorable) as error:  # Both come before any change.
+                        job.error = error
         except BaseException as error:
             jobs = jobs or self._take()
-            shared = error if isinstance(error, Exception) else JournalError("interrupted")
+            shared = error if isinstance(error, Exception) else self._error(OSError("interrupted"))
             for job in jobs:
                 job.error = shared
             raise
@@ -323,15 +354,6 @@ class Journal:
         with self._queue_lock:
             jobs, self._queue = self._queue, []
         return jobs
-
-    def _commit(self, jobs: list[_Job]) -> None:
-        transaction = Transaction(self._writer)
-        with self._reporting(), self._writer:  # Commits, or rolls back.
-            for job in jobs:
-                try:
-                    job.result = job.work(transaction)
-                except (Conflict, Unstorable) as error:  # Both come before any change.
-                    job.error = error
 
     def _open(self) -> None:
         with suppress(FileExistsError):  # SQLite gives its side files the same permissions.
@@ -353,9 +375,10 @@ class Journal:
                     f"{self.path}: this journal has format {version}, and this peaslab reads "
                     f"format {FORMAT}; upgrade peaslab"
                 )
-            db.execute("PRAGMA journal_mode = WAL")
             if not tables:
                 self.path.chmod(0o600)
+            db.execute("PRAGMA journal_mode = WAL")
+            if not tables:
                 db.executescript(f"BEGIN IMMEDIATE; {SCHEMA} COMMIT;")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA fullfsync = ON")  # Without it, macOS syncs only to the drive's cache.
@@ -377,6 +400,8 @@ class Journal:
                 return self._reader.execute(query, values).fetchall()
         except sqlite3.Error as error:
             raise self._error(error) from error
+        except UnicodeEncodeError as error:
+            raise InputError(f"{error.object!a} is not valid text") from None
 
     def _rows(self, where: str, *values: object) -> list[Row]:
         return [
