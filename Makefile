@@ -4,13 +4,13 @@ BIN := .venv/bin
 # Many are called task.py, so mypy must see them one at a time.
 TASKS := $(wildcard examples/*.py examples/*/task.py) src/peaslab/scaffold/task.py
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint node-tools bench
 
 demo: .venv/installed
 	$(BIN)/peas run maintenance
 	$(BIN)/peas run examples/refunds/task.py examples/refunds/cases.csv
 
-test: lint
+test: lint node-tools
 	$(BIN)/pytest
 
 lint: .venv/installed-dev
@@ -22,6 +22,15 @@ lint: .venv/installed-dev
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+# The MCP tests drive the Inspector, and stand in front of the reference filesystem server.
+node-tools: .node_cache/installed
+
+.node_cache/installed:
+	npm install --prefix .node_cache --no-package-lock --no-audit --no-fund --ignore-scripts \
+	    --loglevel error @modelcontextprotocol/inspector@2.19.0 \
+	    @modelcontextprotocol/server-filesystem@2026.8.31
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -12,7 +12,7 @@ import click
 from peaslab.cli.terminal import Exit, clean
 from peaslab.core.errors import InputError, suggest
 
-COMMANDS = ("new", "describe", "run", "verify", "review", "live", "inbox")
+COMMANDS = ("new", "describe", "run", "verify", "review", "live", "inbox", "journal", "mcp", "token")
 
 
 class _Commands(click.Group):

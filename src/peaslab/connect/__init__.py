@@ -1,0 +1,1 @@
+"""Thin adapters that put a task between other people's agents and their tools."""
