@@ -48,7 +48,7 @@ def assert_holds(task: Task, policy: Policy | None = None, **options: Any) -> Ve
     __tracebackhide__ = True
     found = verify(task, policy, **options)
     if not found:
-        _fail(lambda: show_verification(found))
+        _fail(lambda: show_verification(task, found))
     return found
 
 

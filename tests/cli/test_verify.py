@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -269,3 +270,23 @@ def test_bad_usage_exits_4(peas, args, complaint):
     assert done.returncode == 4
     assert complaint in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_max_faults_narrows_the_search_and_says_so(peas):
+    whole, narrow = (
+        json.loads(peas("verify", "workorder", "--json", *more).stdout)
+        for more in ([], ["--max-faults", "1"])
+    )
+    assert (whole["bounds"]["maxFaults"], narrow["bounds"]["maxFaults"]) == (3, 1)
+    assert narrow["transitions"] < whole["transitions"]
+
+
+def test_a_story_hides_the_sensitive_fields_of_its_case(peas, tmp_path):
+    source = (Path(__file__).parents[2] / "examples/budget.py").read_text()
+    source = source.replace(
+        "    budget: int\n", '    budget: int\n    pin: Sensitive[str] = "hush-hush"\n', 1
+    )
+    (tmp_path / "task.py").write_text(f"from peaslab import Sensitive\n{source}")
+    told = peas("verify", "task.py", "--without", "within-budget", cwd=tmp_path).stdout
+    assert '"pin": "[sensitive]"' in told
+    assert "hush-hush" not in told

@@ -29,7 +29,7 @@ def show_replay(
     else:
         without = f", without {', '.join(stored.without)}" if stored.without else ""
         say(f"{task.name}{without}: the counterexample to {stored.rule}", bold=True)
-        show_story(stored.cases, played.steps)
+        show_story(task, stored.cases, played.steps)
         say()
         for rule in played.broken_rules:
             say(f"This breaks the rule {rule}.", fg="red")

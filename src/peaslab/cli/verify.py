@@ -43,6 +43,12 @@ _count = click.IntRange(min=1)
 @options.policy_timeout
 @options.max_steps
 @click.option(
+    "--max-faults",
+    type=_count,
+    metavar="N",
+    help="How many calls may go wrong in one run, if not the task's own bound.",
+)
+@click.option(
     "--fuzz", type=_count, metavar="N", help="Search N more times, with arguments from Hypothesis."
 )
 @click.option(
@@ -84,6 +90,7 @@ def command(
     policy_spec: str | None,
     policy_timeout: float,
     max_steps: int | None,
+    max_faults: int | None,
     fuzz: int | None,
     save: Path | None,
     as_test: bool,
@@ -95,6 +102,8 @@ def command(
     if as_test and as_json:
         raise click.UsageError("--pytest and --json both want stdout; choose one")
     task = load_task(spec, settings, max_steps)
+    if max_faults and task.world:
+        task = replace(task, world=replace(task.world, max_faults=max_faults))
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # The task's own code may print.
         bar = stack.enter_context(progress())
@@ -121,7 +130,7 @@ def command(
         click.echo(as_pytest(spec, stored, found.violations[0].steps), nl=False)
     else:
         with redirect_stdout(sys.stderr if as_test else sys.stdout):
-            show_verification(found)
+            show_verification(task, found)
             show_purposes(each)
             if stored:
                 say()

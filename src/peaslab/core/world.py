@@ -41,7 +41,7 @@ class World(Value, kw_only=True):
     waits: Sequence[int] = ()
     """The moments, in milliseconds after the start, that the clock may move on to."""
     max_faults: int = 3
-    """How many calls may fail, lose their reply, be late or crash in one verified run."""
+    """How many calls may go wrong, or approvals run out after the yes, in one verified run."""
     max_changes: int = 2
     """How many changes there may be in one."""
     assume: Mapping[Fault, str] = {}

@@ -33,7 +33,8 @@ from peaslab.verification.identity import Mutable, Table
 from peaslab.verification.moves import Event, Kind, Seat
 from peaslab.verification.scope import Scope, Widen
 
-BITS = 32
+# Python hashes an integer modulo 2**61 - 1. At this width the parts barely overlap in the hash.
+BITS = 45
 MASK = (1 << BITS) - 1
 CLOCK, SEATS = BITS, 2 * BITS
 
