@@ -70,3 +70,18 @@ def test_misses(expect, misses):
 
 def test_true_is_not_a_count_of_one():
     assert len(missed(simulate(TASK, CASE), {"drafts": True})) == 1
+
+
+@pytest.mark.parametrize(
+    ("expect", "misses"),
+    [
+        ({"status": "escalated"}, ['reason: expected no error, got "policy-error"']),
+        ({"status": "escalated", "reason": "policy-error"}, []),
+    ],
+)
+def test_a_crash_is_no_escalation_unless_it_is_expected(expect, misses):
+    assert missed(simulate(TASK, CASE, lambda _: 1 / 0), expect) == misses
+
+
+def test_a_case_knows_its_line(read):
+    assert read({}).row.line == 2

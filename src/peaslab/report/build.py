@@ -46,8 +46,8 @@ def entry(
     def ending(run: Result, report: Any) -> Ending:
         misses = [
             f"{key}: not as expected" if key in private else secrets.hide(miss)
-            for key in expect
-            for miss in missed(run, {key: expect[key]})
+            for miss in missed(run, expect)
+            for key in [miss.partition(":")[0]]
         ]
         return Ending(
             secrets.hide(run.status),

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 from peaslab.core.describe import Description
 from peaslab.core.trace import Step
 from peaslab.core.values import Value
+from peaslab.simulation.cases import failures
 from peaslab.verification.graph import Graph
 from peaslab.verification.purposes import Purpose
 from peaslab.verification.verdict import Verification
@@ -36,7 +37,7 @@ class Ending(Value, omit_defaults=True):
 
     @property
     def failures(self) -> tuple[str, ...]:
-        return (*self.misses, *(f"the rule {rule} was broken" for rule in self.broken_rules))
+        return tuple(failures(self.misses, self.broken_rules))
 
 
 class Entry(Value, omit_defaults=True):

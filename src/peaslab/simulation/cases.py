@@ -1,15 +1,17 @@
 """Cases from files, each with what it expects."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from peaslab.core.errors import InputError, suggest
 from peaslab.core.task import Task
 from peaslab.core.values import Value, convert, plain, to_json
-from peaslab.files.rows import read_rows
+from peaslab.files.rows import Row, read_rows
 from peaslab.simulation.models import world_of
 from peaslab.simulation.result import Result
 from peaslab.simulation.run import Answer
+
+ERRORS = ("policy-error", "policy-timeout", "task-error")
 
 
 class Example(Value):
@@ -18,6 +20,8 @@ class Example(Value):
     """A status, a reason, or fields of the world's report."""
     answer: Answer | None = None
     """What a person says, if asked."""
+    row: Row | None = None
+    """Where it was read."""
 
 
 def read_cases(
@@ -31,7 +35,7 @@ def read_cases(
     extra |= {"expect": str, "expect.status": str, "expect.reason": str, "answer": str}
     for row in read_rows(path, plan.case, extra=extra, progress=progress):
         try:
-            example = _example(row.data, plan.case, keys, extra)
+            example = _example(row, plan.case, keys, extra)
         except InputError as error:
             raise row.error(str(error)) from None
         yield example
@@ -51,12 +55,21 @@ def missed(result: Result, expect: Mapping[str, Any]) -> list[str]:
             misses.append(
                 f"{key}: expected {to_json(wanted).decode()}, got {to_json(got).decode()}"
             )
+    # A crash ends as `escalated`, and would pass for the handover that many cases expect.
+    if actual["reason"] in ERRORS and "reason" not in expect:
+        misses.append(f'reason: expected no error, got "{result.reason}"')
     return misses
 
 
-def _example(data: dict[str, Any], kind: Any, keys: list[str], extra: Mapping[str, Any]) -> Example:
+def failures(misses: Iterable[str], broken_rules: Iterable[str]) -> list[str]:
+    """All that makes a case fail."""
+    return [*misses, *(f"the rule {rule} was broken" for rule in broken_rules)]
+
+
+def _example(row: Row, kind: Any, keys: list[str], extra: Mapping[str, Any]) -> Example:
+    data = row.data
     if extra.keys().isdisjoint(data):
-        return Example(convert(data, kind))
+        return Example(convert(data, kind), row=row)
     answer = data.pop("answer", None)
     if answer not in (None, "approve", "reject"):
         raise InputError(f"answer: expected 'approve' or 'reject', got {answer!r}")
@@ -73,4 +86,4 @@ def _example(data: dict[str, Any], kind: Any, keys: list[str], extra: Mapping[st
     for key in expect:
         if key not in keys:
             raise InputError(f"expect.{key}: results have no such field; {suggest(key, keys)}")
-    return Example(convert(data, kind), expect, answer)
+    return Example(convert(data, kind), expect, answer, row)
