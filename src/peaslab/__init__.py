@@ -22,6 +22,8 @@ from peaslab.simulation.run import simulate
 # Imported on first use, so that a program pays only for the drivers that it runs.
 _LAZY = {
     "Inbox": "live.inbox",
+    "LLM": "policies.llm",
+    "Sandbox": "policies.sandbox",
     "Reply": "live.result",
     "Runtime": "live.runtime",
     "Session": "live.session",
@@ -35,6 +37,8 @@ if TYPE_CHECKING:
     from peaslab.live.result import Reply
     from peaslab.live.runtime import Runtime
     from peaslab.live.session import Session
+    from peaslab.policies.llm import LLM as LLM
+    from peaslab.policies.sandbox import Sandbox as Sandbox
     from peaslab.verification.replay import replay
     from peaslab.verification.verdict import Verification, verify
 else:

@@ -6,11 +6,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn
 
-from peaslab.cli.run import ERRORS
 from peaslab.cli.stories import show_verification
 from peaslab.cli.traces import failures, show_result
 from peaslab.core.errors import needs
 from peaslab.core.task import Task
+from peaslab.simulation.agent import ERRORS
 from peaslab.simulation.cases import Example, missed, read_cases
 from peaslab.simulation.result import Result
 from peaslab.simulation.run import Policy, simulate

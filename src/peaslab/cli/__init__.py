@@ -12,7 +12,22 @@ import click
 from peaslab.cli.terminal import Exit, clean
 from peaslab.core.errors import InputError, suggest
 
-COMMANDS = ("new", "describe", "run", "verify", "review", "live", "inbox", "journal", "mcp", "token")
+COMMANDS = (
+    "new",
+    "describe",
+    "run",
+    "compare",
+    "verify",
+    "review",
+    "sign",
+    "handover",
+    "reproduce",
+    "live",
+    "inbox",
+    "journal",
+    "mcp",
+    "token",
+)
 
 
 class _Commands(click.Group):

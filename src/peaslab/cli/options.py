@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 
-def _settings(ctx: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    for pair in pairs:
+def pairs(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    for pair in given:
         if "=" not in pair:
             raise click.BadParameter(f"expected name=value, got {pair!r}")
-    return dict(pair.split("=", 1) for pair in pairs)
+    return dict(pair.split("=", 1) for pair in given)
 
 
 def _page(ctx: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
@@ -21,13 +21,19 @@ def _page(ctx: click.Context, _: click.Parameter, path: Path | None) -> Path | N
     return path
 
 
+def _policy(ctx: click.Context, _: click.Parameter, spec: str | None) -> str | None:
+    if spec is not None and not spec.strip():  # An unset shell variable must not mean "the usual".
+        raise click.BadParameter("it is empty; leave it out to use the task's own policy")
+    return spec
+
+
 task = click.argument("spec", metavar="TASK")
 settings = click.option(
     "--set",
     "settings",
     multiple=True,
     metavar="NAME=VALUE",
-    callback=_settings,
+    callback=pairs,
     help="Set one of the task's parameters.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON to stdout.")
@@ -41,8 +47,9 @@ html = click.option(
 policy = click.option(
     "--policy",
     "policy_spec",
-    metavar="FILE.py:NAME",
-    help="A function from observation to proposal.",
+    metavar="POLICY",
+    callback=_policy,
+    help="FILE.py:NAME, a function from observation to proposal; or, to run, llm:MODEL.",
 )
 max_steps = click.option(
     "--max-steps",

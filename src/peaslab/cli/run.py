@@ -3,29 +3,29 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, redirect_stdout, suppress
+from contextlib import ExitStack, closing, redirect_stdout, suppress
 from pathlib import Path
 
 import click
 
-from peaslab.cli import options
+from peaslab.cli import options, policy
 from peaslab.cli.terminal import Exit, Progress, progress, say, table
 from peaslab.cli.traces import failures, show_result
 from peaslab.core.errors import InputError
 from peaslab.core.task import Task
 from peaslab.core.values import to_json
-from peaslab.files.code import load_object, load_task
+from peaslab.files.code import load_task
 from peaslab.files.rows import Row, read_rows
+from peaslab.policies.load import Choices, open_policy
+from peaslab.simulation.agent import ERRORS, Agent, Usage
 from peaslab.simulation.cases import Example, missed, read_cases
 from peaslab.simulation.models import world_of
 from peaslab.simulation.result import Result
-from peaslab.simulation.run import Answer, simulate
+from peaslab.simulation.run import Answer, play, simulate
 from peaslab.simulation.timeout import time_limit
 
 SHOWN = 10
 """Traces for people, of each kind: the first cases, and the first that went wrong."""
-
-ERRORS = ("policy-error", "policy-timeout", "task-error")
 
 
 @click.command("run")
@@ -33,6 +33,7 @@ ERRORS = ("policy-error", "policy-timeout", "task-error")
 @click.argument("files", metavar="[FILE]...", nargs=-1)
 @options.policy
 @options.policy_timeout
+@policy.choices
 @options.settings
 @options.max_steps
 @click.option("--fail-write", is_flag=True, help="Make every write fail without acting.")
@@ -49,6 +50,7 @@ def command(
     files: Sequence[str],
     policy_spec: str | None,
     policy_timeout: float,
+    choices: Choices,
     settings: dict[str, str],
     max_steps: int | None,
     fail_write: bool,
@@ -71,7 +73,6 @@ def command(
             raise click.UsageError("to draw a counterexample, use `peas verify --html`")
         return show_replay(spec, row, settings, max_steps, as_json)
     task = load_task(spec, settings, max_steps)
-    policy = load_object(policy_spec, "policy") if policy_spec else task.policy
     sizes = [Path(file).stat().st_size if Path(file).is_file() else 0 for file in files]
     out, summary = sys.stdout, _Summary(show_all)
     if html:
@@ -81,12 +82,19 @@ def command(
     try:
         with (
             progress(sum(sizes) if all(sizes) else None) as bar,
-            time_limit(policy, policy_timeout) as limited,
+            open_policy(task, policy_spec, choices) as chosen,
+            ExitStack() as stack,
             redirect_stdout(sys.stderr if as_json else out),  # A policy may print.
         ):
+            if not isinstance(chosen, Agent):  # An agent keeps its own time.
+                chosen = stack.enter_context(time_limit(chosen, policy_timeout))
             prompt = out.isatty() or "-" in files
             for example in _examples(task, files, sizes, bar):
-                result = simulate(task, example.case, limited, example.answer or answer, fail_write)
+                said, usage = example.answer or answer, None
+                if isinstance(chosen, Agent):
+                    result, usage = play(task, example.case, chosen, said, fail_write)
+                else:
+                    result = simulate(task, example.case, chosen, said, fail_write)
                 misses = missed(result, example.expect)
                 if html:
                     batch.add(example.case, result, example.expect, result.reason in ERRORS)
@@ -94,6 +102,8 @@ def command(
                     fields = result.fields()
                     if misses:
                         fields["missed"] = misses
+                    if usage and usage.requests:
+                        fields["usage"] = usage
                     summary.cases += 1
                     summary.failed += bool(misses or "brokenRules" in fields)
                     if prompt:
@@ -102,7 +112,7 @@ def command(
                     if prompt:
                         out.buffer.flush()
                 else:
-                    summary.add(result, misses, bool(example.expect), bar)
+                    summary.add(result, misses, bool(example.expect), usage, bar)
     except InputError as error:
         if summary.cases:
             raise InputError(f"{error}\nStopped there, after {_count(summary.cases)}.") from None
@@ -148,7 +158,9 @@ class _Summary:
         self.cases = self.failed = self.expecting = self.met = self.notable = self.hidden = 0
         self.endings: Counter[tuple[str, str]] = Counter()
 
-    def add(self, result: Result, misses: list[str], expecting: bool, bar: Progress) -> None:
+    def add(
+        self, result: Result, misses: list[str], expecting: bool, usage: Usage | None, bar: Progress
+    ) -> None:
         wrong = failures(result, misses)
         notable = bool(wrong) or result.reason in ERRORS
         self.cases += 1
@@ -162,6 +174,8 @@ class _Summary:
             if self.cases > 1:
                 say()
             show_result(result, wrong)
+            if usage and usage.requests:
+                say(f"  {_spent(usage)}", dim=True)
         else:
             self.hidden += 1
 
@@ -176,6 +190,12 @@ class _Summary:
             say(f"{self.met:,} of {self.expecting:,} as expected")
         if self.failed:
             say(f"{self.failed:,} FAILED", fg="red", bold=True)
+
+
+def _spent(usage: Usage) -> str:
+    cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
+    late = f"; too late to propose: {', '.join(usage.unplayed)[:200]}" if usage.unplayed else ""
+    return f"{usage.tokens:,} tokens{cost}{late}"
 
 
 def _count(cases: int) -> str:

@@ -109,6 +109,8 @@ def command(
         bar = stack.enter_context(progress())
         search |= {"fuzz": fuzz or 0, "progress": lambda n: bar.update(0, f"{n:,} states")}
         if policy_spec:
+            if policy_spec.startswith("llm:"):
+                raise click.UsageError("leave out --policy: that covers whatever a model proposes")
             policy = load_object(policy_spec, "policy")
             search["policy"] = stack.enter_context(time_limit(policy, policy_timeout))
         found = verify(task, **search)

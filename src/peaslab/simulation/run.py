@@ -13,6 +13,7 @@ from peaslab.core.hooks import Mistake, hook
 from peaslab.core.plan import Hook, Plan
 from peaslab.core.task import Task
 from peaslab.core.values import convert
+from peaslab.simulation.agent import Agent, Halt, Usage
 from peaslab.simulation.models import acted, blame, replies, start, world_of
 from peaslab.simulation.result import Result
 
@@ -20,14 +21,10 @@ Policy: TypeAlias = Callable[..., Any]
 Answer: TypeAlias = Literal["approve", "reject"]
 
 
-class PolicyTimeout(BaseException):
-    """Raised inside a policy that has had its time. `except Exception` cannot swallow it."""
-
-
 def simulate(
     task: Task,
     case: Any = None,
-    policy: Policy | None = None,
+    policy: Policy | Agent | None = None,
     answer: Answer | None = None,
     fail_write: bool = False,
 ) -> Result:
@@ -36,6 +33,8 @@ def simulate(
     Each tool does the first thing that its model lists; with `fail_write`, every write fails
     instead. `answer` is what a person says when asked; without it the episode is left waiting.
     """
+    if policy is not None and isinstance(policy, Agent):
+        return play(task, case, policy, answer, fail_write)[0]
     plan, model = task.plan, task.world or world_of(task)
     case = model.cases[0] if case is None else convert(case, plan.case)
     if answer not in (None, "approve", "reject"):
@@ -83,6 +82,20 @@ def simulate(
         raise blame(task, error) from error
 
 
+def play(
+    task: Task, case: Any, agent: Agent, answer: Answer | None = None, fail_write: bool = False
+) -> tuple[Result, Usage]:
+    """`simulate` for an agent, with what the episode cost."""
+    model = world_of(task)
+    case = model.cases[0] if case is None else convert(case, task.plan.case)
+    player, result = agent.join(case.id, Usage()), None
+    try:
+        result = simulate(task, case, player, answer, fail_write)
+        return result, player.usage
+    finally:
+        player.leave(result and (case, result.history, result.worlds))
+
+
 def turn(
     plan: Plan,
     episode: Episode,
@@ -99,11 +112,17 @@ def turn(
         return core.halt(episode, "task-error", f"the sensor raised {explain(error)}")
     try:
         proposal = choose(seen, core.refusal(episode)) if policy.wants else choose(seen)
-    except PolicyTimeout as error:
-        return core.halt(episode, "policy-timeout", str(error))
-    except (Exception, SystemExit) as error:
+    except Halt as halt:
+        return core.halt(episode, halt.reason, halt.message)
+    except (Exception, SystemExit, _cancelled()) as error:
         return core.halt(episode, "policy-error", explain(error))
     return propose(plan, episode, seen, proposal, now, others)
+
+
+def _cancelled() -> type[BaseException]:
+    from asyncio import CancelledError  # Slow to import, and needed only once a policy has raised.
+
+    return CancelledError
 
 
 @lru_cache(maxsize=32)

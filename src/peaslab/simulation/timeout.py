@@ -13,7 +13,8 @@ from typing import Any
 
 from peaslab.core.episode import Refusal
 from peaslab.core.errors import InputError
-from peaslab.simulation.run import Policy, PolicyTimeout, read_policy
+from peaslab.simulation.agent import Halt
+from peaslab.simulation.run import Policy, read_policy
 
 DEFAULT_SECONDS = 5.0
 
@@ -41,11 +42,11 @@ def time_limit(policy: Policy | None, seconds: float = DEFAULT_SECONDS) -> Itera
             deadline = None
             if late:  # Whatever it made of the interruption, it was late all the same.
                 sys.settrace(tracer)
-                raise PolicyTimeout(late)
+                raise Halt("policy-timeout", late)
 
     def interrupt(frame: FrameType, event: str, arg: object) -> Any:
         if event == "line":  # A tracer that raises is removed, so it has only this one chance.
-            raise PolicyTimeout(late)
+            raise Halt("policy-timeout", late)
         return interrupt
 
     def tick(_: int, frame: FrameType | None) -> None:
@@ -67,7 +68,7 @@ def time_limit(policy: Policy | None, seconds: float = DEFAULT_SECONDS) -> Itera
             own = [f for f in frames if f.f_globals is frames[-1].f_globals][0]  # noqa: RUF015
             place = f"{Path(own.f_code.co_filename).name}, line {own.f_lineno}"
             late = f"no answer within {seconds:g} s ({place})"
-        raise PolicyTimeout(late)
+        raise Halt("policy-timeout", late)
 
     with _ticking(tick, min(seconds / 4, 0.1)):
         yield limited

@@ -1,0 +1,1 @@
+"""Policies from outside: language models, and code that nobody vouches for."""

@@ -1,0 +1,211 @@
+"""Runs somebody else's policy in Monty: a Python subset, in other processes, with no way out.
+
+This process never parses or imports the file. Data goes in, and a name and JSON text come out.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from enum import Enum
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from peaslab.core.actions import Proposal
+from peaslab.core.episode import Refusal
+from peaslab.core.errors import InputError, needs
+from peaslab.core.task import Task
+from peaslab.core.values import Value, plain
+from peaslab.simulation.agent import Agent, Halt, Player, Usage
+from peaslab.simulation.timeout import DEFAULT_SECONDS
+
+with needs("sandbox"):
+    import pydantic_monty as monty
+
+MEMORY_MIB = 64
+MAX_SOURCE_BYTES = 1 << 20
+MAX_PRINTED_CHARS = 10_000
+
+# Monty has no `inspect`, so the way to learn that a policy takes no refusal is to offer one.
+_ASK = """
+def _peas_ask(policy, observation, refusal):
+    import json
+    try:
+        answer = policy(observation, refusal=refusal)
+    except TypeError as error:
+        if not str(error).endswith("unexpected keyword argument 'refusal'"):
+            raise
+        answer = policy(observation)
+    if isinstance(answer, str):
+        return answer
+    if getattr(answer, "_fields", None) == ("name", "args"):
+        return answer.name, answer.args if isinstance(answer.args, str) else json.dumps(answer.args)
+    return "invalid", repr(answer)[:1000]
+"""
+
+
+class Sandbox(Agent):
+    """The function `name` in the file at `path`, in a new interpreter for each episode.
+
+    `timeout` is in seconds for each proposal. `echo` gets the start of what an episode prints.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        path: str | os.PathLike[str],
+        name: str = "policy",
+        *,
+        timeout: float = DEFAULT_SECONDS,
+        memory_mib: int = MEMORY_MIB,
+        echo: Callable[[str], None] | None = None,
+    ) -> None:
+        if not (timeout > 0 and memory_mib > 0 and name.isidentifier()):
+            raise InputError("a sandbox needs a function's name, and limits above 0")
+        self.file, self.source, self.name = Path(path).name, _read(Path(path)), name
+        self.timeout, self.memory_mib, self.echo = timeout, memory_mib, echo
+        self._modules = _modules(task)
+        self._stack = ExitStack()
+        try:
+            # Each episode keeps a worker, so the drivers' concurrency is the real cap.
+            pool = monty.Monty(max_processes=4096, request_timeout=2 * timeout + 5)
+            self._pool = self._stack.enter_context(pool)
+            with self.checkout() as session:
+                session.feed_run(_ASK)
+        except (OSError, RuntimeError, monty.MontyError) as error:
+            self.close()
+            raise InputError(f"the sandbox cannot start, so {path} was not run: {error}") from None
+
+    def join(self, id: str, spent: Usage) -> Player:
+        return _Guest(self)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def checkout(self) -> monty.MontySession:
+        return self._pool.checkout(
+            script_name=self.file,
+            limits={
+                "max_feed_duration_secs": self.timeout,
+                "max_total_sleep_secs": self.timeout,  # Sleep stops the other clock.
+                "max_memory": self.memory_mib << 20,
+                "max_suspensions": 100_000,
+            },
+            os_policy={"sleep_system_max": float("inf")},
+            external_modules=self._modules,
+        )
+
+
+class _Guest(Player):
+    def __init__(self, box: Sandbox) -> None:
+        self._box, self._stack, self._printed = box, ExitStack(), ""
+        self._session: monty.MontySession | None = None
+
+    def __call__(self, observation: Any, refusal: Refusal | None) -> Any:
+        box = self._box
+        inputs = {"_peas_seen": _inward(observation), "_peas_refusal": _inward(refusal)}
+        try:
+            if self._session is None:
+                self._session = self._stack.enter_context(box.checkout())
+                # So that `if __name__ == "__main__":` is skipped, as on import.
+                first = {"__name__": Path(box.file).stem}
+                self._session.feed_run(box.source, inputs=first, print_callback=self._print)
+                self._session.feed_run(_ASK)
+            call = f"_peas_ask({box.name}, _peas_seen, _peas_refusal)"
+            answer = self._session.feed_run(call, inputs=inputs, print_callback=self._print)
+        except monty.MontyError as error:
+            raise self._halt(error) from None
+        match answer:  # The guest can replace `_peas_ask`, so this too is only its word.
+            case str():
+                return answer
+            case (str(name), str(args)):
+                return Proposal(name, args)
+        return Proposal("invalid", "neither a name nor a Proposal")
+
+    def leave(self, known: Any) -> None:
+        self._stack.close()
+        if self._printed and self._box.echo:
+            self._box.echo(self._printed)
+
+    def _print(self, stream: str, text: str) -> None:
+        self._printed += text[: MAX_PRINTED_CHARS - len(self._printed)]
+
+    def _halt(self, error: monty.MontyError) -> Halt:
+        box, cause = self._box, error.exception()
+        frames = error.traceback() if hasattr(error, "traceback") else []
+        lines = [frame.line for frame in frames if frame.filename == "<python-input-0>"]
+        place = f" ({box.file}, line {lines[-1]})" if lines else ""
+        if isinstance(cause, TimeoutError) or getattr(error, "timed_out", False):
+            return Halt("policy-timeout", f"no answer within {box.timeout:g} s{place}")
+        if isinstance(cause, MemoryError):
+            return Halt("sandbox-memory", f"it needs more than {box.memory_mib} MiB{place}")
+        text = f"{type(cause).__name__}: {str(cause)[:1000]}{place}"
+        denied = isinstance(cause, PermissionError) or "not supported in this environment" in text
+        return Halt("sandbox-denied" if denied else "policy-error", text)
+
+
+def _read(path: Path) -> str:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if path.stat().st_size > MAX_SOURCE_BYTES:
+        raise InputError(f"{path}: a sandboxed policy is at most {MAX_SOURCE_BYTES:,} bytes")
+    return path.read_text("utf-8-sig", errors="replace")
+
+
+def _inward(value: Any) -> Any:
+    """A copy that has the same attributes, and no methods."""
+    if isinstance(value, msgspec.Struct):
+        fields = map(_inward, msgspec.structs.astuple(value))
+        return monty.MontyNamedTuple(type(value).__name__, value.__struct_fields__, fields)
+    if isinstance(value, Mapping):
+        return {_inward(key): _inward(item) for key, item in value.items()}
+    if type(value) in (tuple, list, frozenset, set):
+        return type(value)(map(_inward, value))
+    if isinstance(value, Enum):
+        return _inward(value.value)
+    return value if value is None or type(value) in (str, int, float, bool) else plain(value)
+
+
+def _modules(task: Task) -> dict[str, monty.ExternalModule]:
+    """Stand-ins for peaslab and the task's modules, so that one file runs inside and outside.
+
+    They hold the names of the task's types and nothing else. Calling one only packs its arguments.
+    """
+    names: dict[type, str] = {actuator.type: name for name, actuator in task.plan.by_name.items()}
+    tree: dict[str, Any] = {"peaslab": {"Proposal": _proposal, "Refusal": None, "Action": None}}
+    for kind in (*names, task.plan.facts, task.plan.sensor.returns):
+        module = sys.modules.get(kind.__module__) if isinstance(kind, type) else None
+        if module is None or kind is Any:
+            continue
+        branch = tree
+        for part in module.__name__.split("."):
+            branch = branch.setdefault(part, {})
+        for name, found in vars(module).items():
+            if isinstance(found, type) and issubclass(found, Value):
+                branch.setdefault(name, partial(_pack, found, names.get(found)))
+
+    def module_of(branch: dict[str, Any]) -> monty.ExternalModule:
+        return monty.ExternalModule(
+            {key: module_of(item) if type(item) is dict else item for key, item in branch.items()}
+        )
+
+    return {name: module_of(branch) for name, branch in tree.items()}
+
+
+def _proposal(name: Any, args: Any = "{}") -> Any:
+    return monty.MontyNamedTuple("Proposal", ("name", "args"), (name, args))
+
+
+def _pack(kind: type[Value], action: str | None, /, *args: Any, **named: Any) -> Any:
+    if len(args) > len(kind.__struct_fields__):
+        raise TypeError(f"{kind.__name__}() got too many arguments")
+    keys = dict(zip(kind.__struct_fields__, kind.__struct_encode_fields__, strict=True))
+    data = dict(zip(keys.values(), args, strict=False))
+    data |= {keys.get(name, name): value for name, value in named.items()}
+    config = kind.__struct_config__
+    if config.tag_field:
+        data[config.tag_field] = config.tag
+    return _proposal(action, data) if action else data
