@@ -1,0 +1,73 @@
+"""Takes old episodes out of a journal: first into a file, and only then from the journal."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from peaslab.core.values import to_json
+from peaslab.live.journal import Conflict, Journal, Transaction
+from peaslab.live.records import Row
+
+FORMAT = 1
+BATCH = 200
+"""Episodes to a commit. Workers wait for no more than one of these."""
+
+
+def export(journal: Journal, out: BinaryIO) -> int:
+    """Writes a line for each episode, as they all stood at one moment. Returns how many."""
+    count = 0
+    with journal.snapshot():
+        for row in journal.episodes():
+            out.write(_line(journal, row))
+            count += 1
+    return count
+
+
+def prune(journal: Journal, before: int, out: BinaryIO | None) -> int:
+    """Prunes the episodes that ended before this time, each once `out` has it on disk."""
+    rows = (row for row in journal.episodes(before) if not row.state.pruned)
+    count = 0
+    while batch := list(islice(rows, BATCH)):
+        if out:
+            out.writelines(_line(journal, row) for row in batch)
+            _sync(out)
+        count += journal.write(partial(_prune, journal, batch))
+    return count
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[BinaryIO]:
+    """A file that replaces no other, and that is as private as the journal."""
+    with open(path, "xb", opener=partial(os.open, mode=0o600)) as out:
+        if os.name == "posix":  # The file's name must outlast a power cut too.
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+        yield out
+        _sync(out)
+
+
+def _prune(journal: Journal, rows: Sequence[Row], transaction: Transaction) -> int:
+    count = 0
+    for row in rows:
+        with suppress(Conflict):  # It has gained something that the export lacks.
+            transaction.prune(row)
+            count += 1
+    transaction.mark(journal.clock())  # The latest time may have gone with that history.
+    return count
+
+
+def _line(journal: Journal, row: Row) -> bytes:
+    data = {"format": FORMAT, "task": row.task, "id": row.id, "updatedAt": row.updated_at}
+    return to_json(data | {"state": row.state, "history": journal.entries(row)}) + b"\n"
+
+
+def _sync(out: BinaryIO) -> None:
+    out.flush()
+    os.fsync(out.fileno())

@@ -1,0 +1,289 @@
+"""Puts each decision in a journal to a task's guards again. No tool is called, nothing is written.
+
+Facts and limits follow what really happened. A call that the task would now block still teaches
+its result and still counts toward limits, so each decision is judged as if it alone were new.
+"""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from operator import itemgetter
+from typing import Any
+
+from msgspec.structs import replace
+
+from peaslab.core import episode as core
+from peaslab.core.actions import Action, Proposal
+from peaslab.core.boundary import ALLOW, MAX_RAW_CHARS, Decision, Hold, block, decide, identify
+from peaslab.core.errors import InputError, explain
+from peaslab.core.sensitive import masked
+from peaslab.core.task import Task
+from peaslab.core.values import Value, convert
+from peaslab.core.verdicts import Ask, Limit, Stop
+from peaslab.live.journal import Journal
+from peaslab.live.records import Entry, Named, Row, Ruling
+
+
+class Judgement(Value):
+    verdict: str
+    """allow, deny, stop or ask; or "unreadable", if the task cannot follow the episode this far."""
+    enforced: Named | None = None
+    guard: str | None = None
+    reason: str | None = None
+    message: str = ""
+
+
+class Difference(Value, tag="difference", tag_field="kind"):
+    id: str
+    step: int
+    at: int
+    proposal: Named
+    was: Judgement
+    now: Judgement
+
+
+def commits(journal: Journal, task: str) -> Iterator[tuple[Row, list[Entry], bool]]:
+    """Each commit in order, and whether it is its episode's last. Use it within a `snapshot`."""
+    begun: dict[int, tuple[Row, int]] = {}
+    for number, entries in journal.history(task):
+        if number not in begun:
+            first = journal.get(number)
+            assert first
+            begun[number] = first, journal.commits(first)
+        row, left = begun.pop(number)
+        if left > 1:
+            begun[number] = row, left - 1
+        if not row.state.pruned:
+            yield row, entries, left == 1
+
+
+class Replay:
+    """Iterate over it for the differences. The counts are final once that has ended."""
+
+    def __init__(self, task: Task, journal: Journal) -> None:
+        self.task, self.journal = task, journal
+        self.episodes = self.decisions = 0
+
+    def __iter__(self) -> Iterator[Difference]:
+        limits = _Limits(self.journal.pruned_holds(self.task.name))
+        followers: dict[int, _Follower] = {}
+        for row, entries, last in commits(self.journal, self.task.name):
+            follower = followers.pop(row.number, None) or _Follower(self.task, row, limits)
+            for entry in entries:
+                limits.catch_up(entry.at)
+                if difference := follower.follow(entry):
+                    yield difference
+            if last:
+                self.episodes += 1
+                self.decisions += follower.decisions
+            else:
+                followers[row.number] = follower
+
+
+class _Limits:
+    """A `Ledger` for every episode, as it stood at the commit that is being replayed."""
+
+    def __init__(self, pruned: Iterator[Hold]) -> None:
+        self._pruned, self._next = pruned, next(pruned, None)
+        self._reserved: Counter[tuple[str, str]] = Counter()
+        # Each time of spending with the sum until then, so that any window is one subtraction.
+        self._spent: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
+
+    def __call__(self, guard: str, key: str, since: int | None) -> int:
+        spent = self._spent.get((guard, key), [])
+        old = 0 if since is None else bisect_right(spent, since, key=itemgetter(0))
+        return self._reserved[guard, key] + _sum(spent, len(spent)) - _sum(spent, old)
+
+    def reserve(self, holds: Iterable[Hold], sign: int = 1) -> None:
+        for hold in holds:
+            self._reserved[hold.guard, hold.key] += sign * hold.amount
+            if not self._reserved[hold.guard, hold.key]:
+                del self._reserved[hold.guard, hold.key]
+
+    def spend(self, holds: Iterable[Hold], now: int) -> None:
+        for hold in holds:
+            spent = self._spent[hold.guard, hold.key]
+            place = bisect_right(spent, now, key=itemgetter(0))  # Processes' clocks may disagree.
+            later = [(now, _sum(spent, place)), *spent[place:]]
+            spent[place:] = [(at, sum + hold.amount) for at, sum in later]
+
+    def catch_up(self, now: int) -> None:
+        while (hold := self._next) and (at := hold.at or 0) <= now:
+            self.spend([hold], at)
+            self._next = next(self._pruned, None)
+
+
+def _sum(spent: list[tuple[int, int]], count: int) -> int:
+    return spent[count - 1][1] if count else 0
+
+
+class _Call(Value):
+    """A call that really went out. It has no `action` if the task no longer has one like it."""
+
+    action: Action | None
+    holds: tuple[Hold, ...]
+    sent_at: int
+    ruling: Ruling
+    disputed: bool
+    resent: bool = False
+
+
+class _Follower:
+    """One episode, with the facts that the task would have drawn from its results."""
+
+    def __init__(self, task: Task, row: Row, limits: _Limits) -> None:
+        self.plan, self.id, self.limits = task.plan, row.id, limits
+        self.step = self.decisions = 0
+        self.call: _Call | None = None
+        self.asked: Named | None = None
+        self.rechecking = False
+        self.rejected: list[Action | None] = []
+        self.dismissed: dict[int, tuple[Hold, ...]] = {}
+        self.facts: Any = None
+        self.unreadable: str | None = None
+        self.given_up = False
+        try:
+            self.facts = task.plan.begin(convert(row.state.request, task.request))
+        except Exception as error:
+            self.unreadable = f"its request: {_cause(error)}"
+
+    def follow(self, entry: Entry) -> Difference | None:
+        kind, step, ruling = entry.kind, entry.step, entry.ruling
+        if kind == "propose":
+            self.step, self.rechecking = self.step + 1, False
+        elif kind == "approve":
+            self.rechecking = True
+        elif kind == "reject":
+            self.rejected.append(self._typed(self.asked))
+        elif kind == "reconsider" and ruling and self.asked:
+            ruling = replace(ruling, proposal=self.asked)
+        elif kind == "overruled" and step:
+            self.limits.spend(self.dismissed.pop(step.step, ()), entry.at)
+        elif kind == "resend" and self.call:
+            return self._resend(self.call, entry.at)
+        elif kind in ("returned", "failed", "dismiss") and self.call:
+            self._close(self.call, entry)
+
+        if ruling:
+            self.rechecking = False
+        elif self.rechecking and not self.call and step and step.outcome == "pending":
+            # The guards allowed a recheck. Only its step says so.
+            name = step.enforced or ""
+            read = Named(name, step.enforced_args or (step.args if name == step.proposed else None))
+            ruling = Ruling(read, "allow", read, None, None)
+        return self._rule(ruling, entry.at) if ruling else None
+
+    def _rule(self, ruling: Ruling, now: int) -> Difference | None:
+        action = self._typed(ruling.enforced)
+        decision, difference = self._judge(ruling, now)
+        if ruling.verdict == "ask":
+            self.asked = ruling.enforced
+        elif ruling.verdict == "allow":
+            holds = decision.holds if decision and not difference else self._amounts(action, now)
+            if action is not None and self.plan.by_type[type(action)].effect == "end":
+                self.limits.spend(holds, now)
+            else:
+                self.call = _Call(action, holds, now, ruling, bool(difference))
+                self.limits.reserve(holds)
+        return difference
+
+    def _resend(self, call: _Call, now: int) -> Difference | None:
+        """The guards were asked again, and they allowed it."""
+        difference = None
+        if not call.disputed and call.ruling.enforced:
+            self.limits.reserve(call.holds, -1)
+            again = replace(call.ruling, proposal=call.ruling.enforced, guard=None, reason=None)
+            _, difference = self._judge(again, now)
+            self.limits.reserve(call.holds)
+        self.call = replace(call, resent=True, disputed=call.disputed or bool(difference))
+        return difference
+
+    def _close(self, call: _Call, entry: Entry) -> None:
+        unknown = entry.step and entry.step.outcome == "unknown"
+        if entry.kind == "failed" and call.resent and unknown:  # An earlier attempt may yet act.
+            return
+        self.call = None
+        self.limits.reserve(call.holds, -1)
+        if entry.kind == "returned":
+            self.limits.spend(call.holds, entry.at)
+        elif entry.kind == "dismiss":
+            self.dismissed[self.step] = call.holds
+        if call.action is None or self.unreadable:
+            return
+        plan, action = self.plan, call.action
+        actuator = plan.by_type[type(action)]
+        if entry.kind == "returned":
+            try:
+                result = convert(entry.result, actuator.result)
+                self.facts = core.fold(plan, self.facts, action, result, call.sent_at)
+            except InputError as error:
+                self.unreadable = f"the result of step {self.step}: {error}"
+        elif not self.rechecking:
+            decision = Decision(ALLOW, actuator.name, action, action, actuator)
+            sent = core.Episode(self.id, None, self.facts, "calling", decision=decision)
+            self.facts = core.dismiss(plan, replace(sent, sent_at=call.sent_at), "").facts
+
+    def _judge(self, ruling: Ruling, now: int) -> tuple[Decision | None, Difference | None]:
+        args = ruling.proposal.args
+        if self.given_up or (isinstance(args, str) and len(args) >= MAX_RAW_CHARS):
+            return None, None  # Only the start of so long a text was kept.
+        self.decisions += 1
+        decision = None
+        if self.unreadable:
+            self.given_up, found = True, Judgement("unreadable", message=self.unreadable)
+        else:
+            decision = self._decide(ruling, now)
+            verdict = type(decision.verdict).__name__.lower()
+            if (
+                verdict == ruling.verdict
+                and decision.action == self._typed(ruling.enforced)
+                and (verdict == "allow" or decision.reason == ruling.reason)
+            ):
+                return decision, None
+            enforced = None
+            if decision.action is not None:
+                enforced = Named(decision.actuator.name, masked(decision.action))
+            message = decision.error or decision.message
+            found = Judgement(verdict, enforced, decision.guard, decision.reason, message)
+        enforced = ruling.enforced and self._shown(ruling.enforced)
+        was = Judgement(ruling.verdict, enforced, ruling.guard, ruling.reason)
+        return decision, Difference(
+            self.id, self.step, now, self._shown(ruling.proposal), was, found
+        )
+
+    def _decide(self, ruling: Ruling, now: int) -> Decision:
+        plan, name, args = self.plan, ruling.proposal.name, ruling.proposal.args
+        proposal = name if args in (None, name) else Proposal(name, args)
+        if self.step > plan.max_steps:
+            return block(plan, core.STEP_LIMIT, name, None, None)
+        decision = decide(plan, self.facts, proposal, now, (), self.limits, ruling.approved)
+        if type(decision.verdict) is Ask and decision.action in self.rejected:
+            return block(plan, Stop("refused", "approval-rejected"), name, None, decision.guard)
+        return decision
+
+    def _amounts(self, action: Action | None, now: int) -> tuple[Hold, ...]:
+        """What a call takes from limits, even though a guard would have stopped it."""
+        if action is None or self.unreadable:
+            return ()
+        holds = []
+        for guard in self.plan.by_type[type(action)].guards:
+            with suppress(Exception, SystemExit):
+                verdict = guard.function(self.facts, action, *[now] * guard.timed)
+                if type(verdict) is Limit:
+                    holds.append(Hold(guard.name, str(verdict.key), int(verdict.amount)))
+        return tuple(holds)
+
+    def _typed(self, stored: Named | None) -> Action | None:
+        if stored is None:
+            return None
+        _, action = identify(self.plan, Proposal(stored.name, stored.args or {}))
+        return action if isinstance(action, Action) else None
+
+    def _shown(self, stored: Named) -> Named:
+        action = self._typed(stored)
+        return stored if action is None else Named(stored.name, masked(action))
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError) else explain(error)
