@@ -34,4 +34,5 @@ builder.add_conditional_edges("lookup", policy, ["lookup", "draft"])
 builder.add_edge("draft", END)
 graph = builder.compile()
 
-workload.time_episodes(lambda episode: graph.invoke({"episode": episode})["drafts"])
+if __name__ == "__main__":
+    workload.time_episodes(lambda episode: graph.invoke({"episode": episode})["drafts"])
