@@ -347,3 +347,12 @@ def test_each_episode_is_let_go_at_its_last_commit_while_others_write(path):
         ("a", True),
         ("b", True),
     ]
+
+
+def test_insisting_after_a_no_still_ends_the_episode(path):
+    with Runtime(desk(), TOOLS, path) as runtime:
+        session = runtime.open(Job("a"))
+        Inbox(runtime.journal).reject(session.submit(Pay(50)).ticket, "test")
+        assert [session.submit(Pay(50)).status for _ in range(2)] == ["open", "refused"]
+    assert brief(path, desk()) == []
+    assert brief(path, desk(threshold=60)) == [("a", 1, "ask", "allow"), ("a", 2, "stop", "allow")]
