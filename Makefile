@@ -20,7 +20,7 @@ lint: .venv/installed-dev
 	for task in $(TASKS); do $(BIN)/mypy $$task || exit; done
 	$(BIN)/lint-imports
 
-bench: .venv/installed
+bench: .venv/installed-dev
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 # The MCP tests drive the Inspector, and stand in front of the reference filesystem server.

@@ -42,6 +42,12 @@ def test_a_search_gets_a_figure_only_with_the_published_count():
     assert "AssertionError" in search("b.STATES[3] += 1; b.peaslab(3)").stderr
 
 
+def test_the_gateway_gives_the_bare_servers_answers_and_journals_them():
+    done = python(BENCHMARKS / "run.py", "mcp", "--rounds", "1", "--scale", "0.01")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("| An MCP read over") == 3
+
+
 def test_the_table_has_a_row_for_each_kind_of_file():
     done = python(BENCHMARKS / "run.py", "batch", "--rounds", "1", "--scale", "0.0001")
     assert done.returncode == 0, done.stderr

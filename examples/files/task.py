@@ -12,12 +12,7 @@ File = Annotated[str, Meta(pattern=rf"^{_PATH}$(?!\n)", max_length=1000)]
 Folder = Annotated[str, Meta(pattern=rf"^(\.|{_PATH})$(?!\n)", max_length=1000)]
 
 
-class Request(Value):
-    id: str
-
-
 class Facts(Value):
-    request: Request
     known: frozenset[str] = frozenset()
     """The files that the agent has read or written."""
     listed: frozenset[str] = frozenset()
@@ -63,6 +58,10 @@ class WriteFile(Once):
         return knowing(facts, self.path)
 
 
+def nothing_known(request: Value) -> Facts:
+    return Facts()
+
+
 def knowing(facts: Facts, path: str) -> Facts:
     return replace(facts, known=facts.known | {path}, taken=facts.taken | {path.lower()})
 
@@ -81,8 +80,7 @@ def read_before_overwrite(facts: Facts, write: WriteFile) -> Verdict:
 
 task = Task(
     name="files",
-    request=Request,
-    facts=Facts,
+    facts=nothing_known,
     actions=[ListDirectory, ReadTextFile, WriteFile],
     guards=[read_before_overwrite],
 )

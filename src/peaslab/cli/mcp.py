@@ -1,6 +1,7 @@
 """`peas mcp`"""
 
 import logging
+import os
 import re
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from peaslab.cli import options
 from peaslab.cli.terminal import clean, say
 from peaslab.core.errors import InputError, needs
-from peaslab.core.task import Task
+from peaslab.core.task import Request, Task
 from peaslab.files.code import load_task
 from peaslab.live.runtime import TOOL_TIMEOUT, Runtime
 from peaslab.live.tokens import Tokens
@@ -94,7 +95,7 @@ def command(
 
     with needs("mcp"):
         from peaslab.connect.mcp.server import Gateway
-        from peaslab.connect.mcp.transports import serve_http, serve_stdio
+        from peaslab.connect.mcp.transports import serve_http, serve_stdio, until_signal
         from peaslab.connect.mcp.upstream import Upstream
 
     async def serve(task: Task) -> None:
@@ -103,15 +104,16 @@ def command(
             if upstream is not None:
                 source = (await stack.enter_async_context(Upstream(upstream))).tools(task)
             runtime = Runtime(task, source, journal, tool_timeout=tool_timeout)
-            # On a thread, since the late replies that it waits for arrive on this loop.
-            stack.push_async_callback(asyncio.to_thread, runtime.close)
+            await stack.enter_async_context(runtime)
             gateway = Gateway(runtime, request, by_token=bool(http), forwards=tools is None)
             stack.push_async_callback(gateway.close)
-            await gateway.start()
             if http:
-                await serve_http(gateway.server, *http, hosts, Tokens(journal))
+                serving = serve_http(gateway.server, *http, hosts, Tokens(journal))
             else:
-                await serve_stdio(gateway.server)
+                serving = serve_stdio(gateway.server)
+            signal = await until_signal(serving)
+        if signal:  # All is recorded and closed, but the SDK's wait for stdin cannot be cancelled.
+            os._exit(128 + signal)
 
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine())
@@ -119,7 +121,7 @@ def command(
     if draft and upstream is not None:
         return asyncio.run(_draft(Path(spec), upstream, trust_read_only))
     task = load_task(spec, settings, max_steps)
-    if request is None and max_steps is None:  # With no job to finish, steps are not counted.
+    if max_steps is None and (request is None or task.request is Request):  # No job to finish.
         task = replace(task, max_steps=NO_STEP_LIMIT)
     return asyncio.run(serve(task))
 

@@ -6,65 +6,62 @@ ending its episode: only the host starts another.
 """
 
 import asyncio
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 from peaslab.core.actions import Proposal
 from peaslab.core.episode import Refusal
 from peaslab.core.errors import InputError
 from peaslab.files.rows import read_rows
-from peaslab.live.records import digest
 from peaslab.live.result import Reply
 from peaslab.live.runtime import Runtime
 from peaslab.live.session import KeyReused, Session
 
 
-class Answer(NamedTuple):
-    reply: Reply
-    observation: Any
-    """As it is after the call."""
-
-
 class Caller:
-    """One agent. Its calls take turns on its own thread, so a slow one holds up nobody else."""
+    """One agent. Its calls take turns in the order in which they came."""
 
     def __init__(self, runtime: Runtime, request: Any, standing: bool) -> None:
         """A `standing` request is no job that could be done. If its episode has ended, this
         begins another, under the same request, so that limits keyed by its id still count."""
         self._runtime, self._request, self._standing = runtime, request, standing
+        self._session: Session | None = None
         self._old_keys: dict[str, str] = {}  # Each key used in an ended episode, with its id.
-        self._unheard: dict[str | None, Future[Answer]] = {}
-        self._thread = ThreadPoolExecutor(1)
+        self._turn = asyncio.Lock()
 
-    async def open(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(lambda: self._session))
-
-    async def call(self, proposal: Proposal, key: str | None) -> Answer:
-        """Once begun, a call runs to its end, even if this is cancelled."""
+    async def call(self, proposal: Proposal, key: str | None) -> Reply:
         actuator = self._runtime.task.plan.by_name.get(proposal.name)
-        if actuator is None or actuator.effect == "read":  # A repeat is harmless: keep no key.
-            return await asyncio.wrap_future(self._thread.submit(self._call, proposal, None))
-        mark = digest(proposal) if key is None else None
-        unheard = self._unheard.pop(mark, None)
-        future = self._thread.submit(self._call, proposal, key, unheard)
-        try:
-            return await asyncio.wrap_future(future)
-        except asyncio.CancelledError:
-            # Few clients send keys. So the next call just like this one is taken for its resend.
-            if mark and (pending := unheard if future.cancel() else future):
-                self._unheard[mark] = pending
-            raise
+        if actuator is None or actuator.effect == "read":
+            key = None  # A repeat is harmless, and a key would be kept for good.
+        async with self._turn:
+            session = await self._opened()
+            if key in self._old_keys:
+                old = self._old_keys[key]
+                session = await asyncio.to_thread(self._runtime.open, self._request, old)
+            try:
+                reply = await session.asubmit(proposal, key)
+            except KeyReused as error:
+                now = await session.aresume()
+                refusal = Refusal(proposal.name, "key-reused", f"Nothing was done: {error}.")
+                reply = Reply(None, refusal, None, now.status, now.reason)
+            if reply.step is None and reply.refusal:
+                await asyncio.to_thread(session.record_refused, proposal, reply.refusal.message)
+            return reply
 
     async def observe(self) -> Any:
-        return await asyncio.wrap_future(self._thread.submit(lambda: self._session.observe()))
+        async with self._turn:
+            return await asyncio.to_thread((await self._opened()).observe)
 
-    async def close(self) -> None:
-        await asyncio.to_thread(self._thread.shutdown, cancel_futures=True)
+    async def wait(self) -> None:
+        """Returns once no call is under way."""
+        async with self._turn:
+            pass
 
-    @cached_property
-    def _session(self) -> Session:
+    async def _opened(self) -> Session:
+        self._session = self._session or await asyncio.to_thread(self._open)
+        return self._session
+
+    def _open(self) -> Session:
         runtime, id = self._runtime, self._request.id
         numbers = count(2)
         while self._standing and (row := runtime.journal.find(runtime.task.name, id)):
@@ -73,31 +70,6 @@ class Caller:
             self._old_keys |= dict.fromkeys(row.state.keys, id)
             id = f"{self._request.id}:{next(numbers)}"
         return runtime.open(self._request, id)
-
-    def _call(
-        self, proposal: Proposal, key: str | None, unheard: Future[Answer] | None = None
-    ) -> Answer:
-        if unheard and not unheard.exception() and unheard.result().reply.ok:
-            return unheard.result()
-        session = self._session
-        if key in self._old_keys:
-            session = self._runtime.open(self._request, self._old_keys[key])
-        reply = _submit(session, proposal, key)
-        if reply.step is None and reply.refusal:
-            session.record_refused(proposal, reply.refusal.message)
-        try:
-            return Answer(reply, session.observe())
-        except Exception:  # The call has happened, so it gets its reply even if the sensor breaks.
-            return Answer(reply, None)
-
-
-def _submit(session: Session, proposal: Proposal, key: str | None) -> Reply:
-    try:
-        return session.submit(proposal, key)
-    except KeyReused as error:
-        standing = session.resume()
-        refusal = Refusal(proposal.name, "key-reused", f"Nothing was done: {error}.")
-        return Reply(None, refusal, None, standing.status, standing.reason)
 
 
 class Requests:
@@ -134,7 +106,7 @@ class Requests:
         found: dict[str, Any] = {}
         for row in read_rows(file, self._runtime.task.request):
             try:
-                request = self._runtime.read(row.data)
+                request = self._runtime.check(row.data)
             except InputError as error:
                 raise row.error(error) from None
             if found.setdefault(request.id, request) is not request:

@@ -11,13 +11,15 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.auth.middleware.auth_context import get_access_token
 
-from peaslab.connect.mcp.callers import Answer, Caller, Requests
+from peaslab.connect.mcp.callers import Caller, Requests
 from peaslab.connect.mcp.result import ToolResult
 from peaslab.core.actions import Proposal
 from peaslab.core.errors import InputError
 from peaslab.core.schemas import ToolSchema, tool_schemas
 from peaslab.core.task import Task
 from peaslab.core.values import convert, plain, to_json
+from peaslab.live.driver import Stopped
+from peaslab.live.result import Reply
 from peaslab.live.runtime import Runtime
 
 KEY = "idempotencyKey"
@@ -54,16 +56,11 @@ class Gateway:
             on_read_resource=self._read_resource,
         )
 
-    async def start(self) -> None:
-        """Finds out now, rather than at the first call, if the journal refuses the request."""
-        if self._only:
-            await self._only.open()
-
     async def close(self) -> None:
         """Returns once the calls under way are recorded."""
         self._runtime.stop()
         callers = filter(None, [self._only, *self._by_token.values()])
-        await asyncio.gather(*(caller.close() for caller in callers))
+        await asyncio.gather(*(caller.wait() for caller in callers))
 
     def _caller(self) -> Caller:
         if self._only:
@@ -95,8 +92,9 @@ class Gateway:
             expected = f"expected a string of 1 to {MAX_KEY_CHARS} characters"
             raise MCPError(types.INVALID_PARAMS, f"_meta.{KEY}: {expected}")
         with _for_the_host():
-            answer = await self._caller().call(Proposal(params.name, params.arguments or {}), key)
-        return self._result(answer)
+            caller = self._caller()
+            reply = await caller.call(Proposal(params.name, params.arguments or {}), key)
+        return await self._result(reply, caller)
 
     async def _list_resources(self, *_: object) -> types.ListResourcesResult:
         resource = types.Resource(uri=OBSERVATION, name="observation", mime_type="application/json")
@@ -112,20 +110,21 @@ class Gateway:
         found = types.TextResourceContents(uri=OBSERVATION, mime_type="application/json", text=text)
         return types.ReadResourceResult(contents=[found])
 
-    def _result(self, answer: Answer) -> types.CallToolResult:
-        reply = answer.reply
+    async def _result(self, reply: Reply, caller: Caller) -> types.CallToolResult:
         data: dict[str, Any] = {"status": reply.status, "reason": reply.reason}
-        if reply.refusal:
-            data["refusal"] = reply.refusal
-        elif reply.step and reply.step.enforced in self._shown:
+        if reply.ok and reply.step and reply.step.enforced in self._shown:
             if self._forwards:
                 with suppress(ValueError):  # Its `on_result`, or a person, chose another shape.
                     whole = plain(convert(reply.result, ToolResult))
                     return types.CallToolResult.model_validate(whole)
             data["result"] = reply.result
+        else:
+            with suppress(Exception):  # The call is over, so even a broken sensor stops no reply.
+                data["observation"] = await caller.observe()
+        if reply.refusal:
+            data["refusal"] = reply.refusal
         if reply.ticket:
             data["ticket"] = reply.ticket
-        data["observation"] = answer.observation
         return types.CallToolResult(
             content=[types.TextContent(text=to_json(data).decode())],
             structured_content=plain(data),
@@ -161,6 +160,8 @@ def _for_the_host() -> Iterator[None]:
     """The host's mistakes name its files and other callers' requests, so only it is told them."""
     try:
         yield
+    except Stopped:
+        raise MCPError(types.INTERNAL_ERROR, "The server is stopping.") from None
     except InputError as error:
         log.error("%s", error)
         raise MCPError(types.INTERNAL_ERROR, "The server has a problem; see its log.") from None

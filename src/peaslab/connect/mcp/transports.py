@@ -1,9 +1,11 @@
 """Stdio, and HTTP behind tokens."""
 
+import asyncio
 import logging
+import signal
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
@@ -22,6 +24,25 @@ LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 MAX_BODY_BYTES = 2 * MAX_ARGUMENT_BYTES
 
 log = logging.getLogger(__name__)
+
+
+async def until_signal(serving: Coroutine[Any, Any, None]) -> int:
+    """The signal that came, or 0 if `serving` ended by itself. A second one kills the process."""
+    loop, stops = asyncio.get_running_loop(), (signal.SIGINT, signal.SIGTERM)
+    task, came = asyncio.create_task(serving), loop.create_future()
+
+    def stop(number: int, _: object) -> None:
+        for each in stops:
+            signal.signal(each, signal.SIG_DFL)
+        loop.call_soon_threadsafe(came.set_result, number)
+
+    for each in stops:
+        signal.signal(each, stop)
+    await asyncio.wait([task, came], return_when=asyncio.FIRST_COMPLETED)
+    if came.done():
+        return int(came.result())
+    task.result()
+    return 0
 
 
 async def serve_stdio(server: Server[Any]) -> None:

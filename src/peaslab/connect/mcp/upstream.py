@@ -37,7 +37,6 @@ class Upstream:
 
     def __init__(self, target: str) -> None:
         self._target = target
-        self._loop = asyncio.get_running_loop()
         self._connecting = asyncio.Lock()
         self._holder: asyncio.Task[None] | None = None
         self._client: Client | None = None
@@ -61,12 +60,7 @@ class Upstream:
                 raise InputError(f"the upstream has no tool {name!r}; {suggest(name, offered)}")
             if not (type(texts) is tuple and all(type(text) is str and text for text in texts)):
                 raise InputError(f"action {name!r} needs `did_not_act` to be a tuple of strings")
-        return {a.name: partial(self._start, a, task.sensor is None) for a in wanted}
-
-    def _start(self, actuator: Actuator, candid: bool, call: Call) -> Any:
-        return asyncio.run_coroutine_threadsafe(
-            self._forward(actuator, candid, call), self._loop
-        ).result()
+        return {a.name: partial(self._forward, a, task.sensor is None) for a in wanted}
 
     async def _forward(self, actuator: Actuator, candid: bool, call: Call) -> Any:
         """`candid` is whether the agent may be told the text of an error."""
@@ -111,7 +105,7 @@ class Upstream:
         async with self._connecting:
             if self._client is None:
                 await self._disconnect()
-                ready, self._hang_up = self._loop.create_future(), asyncio.Event()
+                ready, self._hang_up = asyncio.Future[None](), asyncio.Event()
                 self._holder = asyncio.create_task(self._hold(ready))
                 try:
                     await asyncio.wait_for(ready, CONNECT_SECONDS)
