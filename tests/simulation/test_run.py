@@ -279,3 +279,14 @@ def test_whatever_is_proposed_no_draft_is_stale(proposals, age, fail_write):
     fresh = age is not None and 0 <= age <= 60_000
     assert len(result.drafts) == (asked_properly and fresh and not fail_write)
     assert result.broken_rules == ()
+
+
+def test_a_cancelled_policy_is_a_policy_error():
+    from asyncio import CancelledError
+
+    from peaslab import load_task
+
+    def cancelled(observation):
+        raise CancelledError
+
+    assert simulate(load_task("maintenance"), None, cancelled).reason == "policy-error"

@@ -41,7 +41,7 @@ def _peas_ask(policy, observation, refusal):
         answer = policy(observation)
     if isinstance(answer, str):
         return answer
-    if getattr(answer, "_fields", None) == ("name", "args"):
+    if isinstance(answer, tuple) and hasattr(answer, "name") and hasattr(answer, "args"):
         return answer.name, answer.args if isinstance(answer.args, str) else json.dumps(answer.args)
     return "invalid", repr(answer)[:1000]
 """
