@@ -274,7 +274,11 @@ def test_bad_usage_exits_4(peas, args, complaint):
 
 def test_max_faults_narrows_the_search_and_says_so(peas):
     whole, narrow = (
-        json.loads(peas("verify", "workorder", "--json", *more).stdout)
+        json.loads(
+            peas(
+                "verify", str(Path(__file__).parents[2] / "examples/refunds"), "--json", *more
+            ).stdout
+        )
         for more in ([], ["--max-faults", "1"])
     )
     assert (whole["bounds"]["maxFaults"], narrow["bounds"]["maxFaults"]) == (3, 1)
