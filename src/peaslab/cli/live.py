@@ -15,15 +15,17 @@ from typing import Any
 import click
 
 from peaslab.cli import options
+from peaslab.cli import policy as policy_options
 from peaslab.cli.terminal import Exit, progress, say, table
 from peaslab.cli.traces import show_result
 from peaslab.core.errors import InputError
 from peaslab.core.values import to_json
-from peaslab.files.code import load_object, load_task
+from peaslab.files.code import load_task
 from peaslab.files.rows import Row, read_rows
 from peaslab.live.result import LiveResult
 from peaslab.live.runtime import TOOL_TIMEOUT, Runtime
 from peaslab.live.tracker import RequestError
+from peaslab.policies.load import Choices, open_policy
 
 SHOWN = 10
 
@@ -35,6 +37,7 @@ SHOWN = 10
 @options.journal
 @options.policy
 @options.policy_timeout
+@policy_options.choices
 @options.settings
 @options.max_steps
 @click.option(
@@ -61,6 +64,7 @@ def command(
     journal: str,
     policy_spec: str | None,
     policy_timeout: float,
+    choices: Choices,
     settings: dict[str, str],
     max_steps: int | None,
     concurrency: int,
@@ -73,7 +77,6 @@ def command(
     or its stored result is given. With no FILE, every unfinished episode of the task is resumed.
     """
     task = load_task(spec, settings, max_steps)
-    policy = load_object(policy_spec, "policy") if policy_spec else task.policy
     out, endings = sys.stdout, Counter[tuple[str, str]]()
 
     def show(result: LiveResult) -> None:
@@ -91,6 +94,7 @@ def command(
 
     with (
         redirect_stdout(sys.stderr if as_json else out),  # Tools and policies may print.
+        open_policy(task, policy_spec, choices) as policy,
         Runtime(
             task, tools, journal, tool_timeout=tool_timeout, policy_timeout=policy_timeout
         ) as runtime,
@@ -120,17 +124,33 @@ def _jobs(
 
     if not files:
         yield from (partial(run, request) for request in runtime.unfinished())
-    # A real effect cannot be taken back, so a file is checked to its end before any is run.
-    for running in (False, True):
-        for file in files:
-            if running or Path(file).is_file():
-                for row in read_rows(file, runtime.task.request):
-                    try:
-                        request = runtime.read(row.data)
-                    except InputError as error:
-                        raise row.error(error) from None
-                    if running:
-                        yield partial(run, request, row)
+    _check(runtime, [file for file in files if not _is_stream(file)])
+    for file in files:
+        for row, request in _requests(runtime, file, runtime.read):
+            yield partial(run, request, row)
+
+
+def _check(runtime: Runtime, files: Sequence[str]) -> None:
+    """A real effect cannot be taken back, so every file is read to its end before any is run."""
+    seen: dict[str, int] = {}
+    for file in files:
+        for row, request in _requests(runtime, file, runtime.check):
+            content = hash(to_json(request))
+            if seen.setdefault(request.id, content) != content:
+                raise row.error(f"id: an earlier, different request has the id {request.id!r}")
+
+
+def _is_stream(file: str) -> bool:
+    return file == "-" or Path(file).is_fifo() or Path(file).is_char_device()
+
+
+def _requests(runtime: Runtime, file: str, read: Callable[[Any], Any]) -> Iterator[tuple[Row, Any]]:
+    for row in read_rows(file, runtime.task.request):
+        try:
+            request = read(row.data)
+        except InputError as error:
+            raise row.error(error) from None
+        yield row, request
 
 
 def _run_all(
@@ -158,9 +178,10 @@ def _run_all(
         while future := started.get():
             show(future.result())
     except KeyboardInterrupt:
+        runtime.stop()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C is a crash, which is safe.
         click.echo("\nStopping once the calls under way are recorded.", err=True)
         raise
     finally:
         runtime.stop()
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C is a crash, which is safe.
         pool.shutdown(cancel_futures=True)

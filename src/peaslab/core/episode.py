@@ -34,6 +34,7 @@ Phase = Literal["ready", "asking", "calling", "unknown", "ended"]
 
 STEP_LIMIT = Stop("escalated", "step-limit")
 _EXPIRED = Deny("approval-expired", "The time for an approval ran out.")
+_WITHDRAWN = Deny("approval-withdrawn", "Another proposal took its place.")
 WAITS = {
     "asking": Stop("waiting", "approval-required"),
     "calling": Stop("waiting", "outcome-unknown"),
@@ -158,10 +159,10 @@ def expire(plan: Plan, episode: Episode) -> Episode:
     return _drop(plan, episode, _EXPIRED)
 
 
-def withdraw(plan: Plan, episode: Episode) -> Episode:
-    """The agent no longer wants what a person was asked about, so their answer is void."""
+def withdraw(plan: Plan, episode: Episode, why: Deny | Stop = _WITHDRAWN) -> Episode:
+    """What a person was asked about is no longer wanted, so their answer is void."""
     assert episode.phase == "asking"
-    return _drop(plan, episode, Deny("approval-withdrawn", "Another proposal took its place."))
+    return _drop(plan, episode, why)
 
 
 def reconsider(plan: Plan, episode: Episode, now: int, others: Ledger | None = None) -> Episode:

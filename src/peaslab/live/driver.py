@@ -28,6 +28,12 @@ class Stopped(Exception):
 class Driver(Tracker):
     _trouble: str | None = None
     """What last went wrong with a call. The trace gets it; the agent does not."""
+    _tries = (0, 0)
+    """A step, and how often its call has been sent. It outlasts a conflict, as the count must."""
+
+    def refresh(self) -> None:
+        super().refresh()
+        self._tries = (0, 0)
 
     def propose(self, seen: Any, proposal: object) -> None:
         plan = self.plan
@@ -38,13 +44,14 @@ class Driver(Tracker):
 
     def advance(self) -> None:
         """Goes on until the policy is needed, a person is needed, or the episode is over."""
-        attempts, reconciled = 0, False
+        reconciled = False
         while (phase := self.episode.phase) != "ended":
             if self.sending:
-                attempts = attempts + 1 if self.episode.resent else 1
                 self._send()
-            elif self.lost and phase in ("ready", "asking"):
-                self.halt("task-changed", f"The task can no longer read this episode: {self.lost}")
+            elif self.lost and phase == "asking":
+                self.apply("withdraw", lambda e, *_: core.withdraw(self.plan, e, self.outlived))
+            elif self.lost and phase == "ready":
+                self.halt(self.outlived.reason, self.outlived.message)
             elif phase == "ready":
                 return
             elif phase == "calling":
@@ -54,7 +61,7 @@ class Driver(Tracker):
                     return
             elif self.row.answer:
                 self._settle()
-            elif self._resend(attempts):
+            elif self._resend():
                 continue
             elif self.episode.decision.actuator.effect == "read":
                 self._dismiss(NO_REPLY, self._trouble)
@@ -95,17 +102,20 @@ class Driver(Tracker):
             return self._dismiss(answer.note or "A person found that the call did not act.")
         try:
             result = convert(answer.result, self.episode.decision.actuator.result)
-        except InputError as error:
+        except Exception as error:
             self.state = replace(self.state, answer=None)
             return self._unanswered(f"the result that {answer.by} gave does not fit: {error}")
         return self._returned(result, answer.by)
 
-    def _resend(self, attempts: int) -> bool:
-        setting, actuator = self.setting, self.episode.decision.actuator
+    def _attempts(self) -> int:
+        step, count = self._tries
+        return count if step == self.episode.step else 0
+
+    def _resend(self) -> bool:
+        setting, actuator, attempts = self.setting, self.episode.decision.actuator, self._attempts()
         if self.lost or actuator.effect == "once" or attempts >= setting.attempts:
             return False
-        if attempts:
-            self._pause(setting.backoff * 2 ** (attempts - 1) * random.uniform(0.5, 1))
+        self._pause(attempts and setting.backoff * 2 ** (attempts - 1) * random.uniform(0.5, 1))
         self.apply("resend", partial(core.resend, self.plan))
         return self.sending
 
@@ -114,7 +124,7 @@ class Driver(Tracker):
         check = setting.tools.reconcilers.get(episode.decision.actuator.name)
         if check is None or self.lost:
             return
-        running = self.journal.presence.is_alive(self.row.state.worker)
+        running = self.journal.presence.any_alive(self.row.state.workers)
         call = core.call(episode, self.journal.clock() + setting.timeout_ms)
         attempt = setting.workers.start(partial(check, call))
         if not attempt.wait(setting.timeout_ms / 1000):
@@ -125,13 +135,14 @@ class Driver(Tracker):
         elif not isinstance(error, Failed):
             self._unanswered(f"reconciling raised {explain(error)}")
         elif not running:  # Or else the call may yet act.
-            self._dismiss(str(error), by="reconcile")
+            self._dismiss(_words(error), by="reconcile")
 
     def _send(self) -> None:
         setting, episode, clock = self.setting, self.episode, self.journal.clock
         actuator, deadline = episode.decision.actuator, self.deadline
         tool, call = setting.tools.calls[actuator.name], core.call(episode, deadline)
-        self.sending = False
+        self.sending, round = False, self.state.round
+        self._tries = episode.step, self._attempts() + 1 if episode.resent else 1
 
         def work() -> Any:
             if clock() >= deadline:  # This process was held up, and others may have given it up.
@@ -141,46 +152,46 @@ class Driver(Tracker):
         if actuator.effect == "read":
             attempt = setting.workers.start(work)
         else:
-            attempt = setting.workers.start(work, partial(self._late, episode), call.key)
+            attempt = setting.workers.start(work, partial(self._late, episode, round), call.key)
         if attempt.wait((deadline - clock()) / 1000):
-            self._record(episode, attempt)
+            self._record(episode, round, attempt)
         else:
             self._unanswered(f"no reply within {setting.timeout_ms / 1000:g} s")
 
-    def _late(self, sent: Episode, attempt: Attempt) -> None:
+    def _late(self, sent: Episode, round: int, attempt: Attempt) -> None:
         with suppress(InputError):  # The journal is closed or broken, so the call stays unknown.
-            Driver(self.setting, self.request, id=self.id)._record(sent, attempt, late=True)
+            driver = Driver(self.setting, self.request, id=self.id)
+            driver._record(sent, round, attempt, by="a late reply")
 
-    def _record(self, sent: Episode, attempt: Attempt, late: bool = False) -> None:
+    def _record(self, sent: Episode, round: int, attempt: Attempt, by: str | None = None) -> None:
         """A write's result is never dropped, whatever has become of the episode meanwhile."""
         result, error = _outcome(sent, attempt)
         while True:
             try:
-                return self._hear(sent, result, error, late)
+                return self._hear(sent, round, result, error, by)
             except Conflict:
                 if sent.decision.actuator.effect == "read":
                     raise
                 self.load()
-                late = True
 
-    def _hear(self, sent: Episode, result: Any, error: BaseException | None, late: bool) -> None:
-        episode = self.episode
+    def _hear(
+        self, sent: Episode, round: int, result: Any, error: BaseException | None, by: str | None
+    ) -> None:
+        episode, state, me = self.episode, self.state, self.journal.presence.name
         if episode.phase not in ("calling", "unknown") or episode.step != sent.step:
             return self._overrule(sent) if error is None else None
-        # A late failure says nothing about the call if that has been sent again since.
-        outdated = late and error is not None and episode.resent
-        if (
-            self.state.worker == self.journal.presence.name
-            and not (outdated and episode.phase == "calling")
-            and not self.setting.workers.is_running(core.call(sent).key)
+        sent_again = state.round != round
+        sending = sent_again and episode.phase == "calling" and state.workers[-1:] == (me,)
+        if me in state.workers and not (
+            sending or self.setting.workers.is_running(core.call(sent).key)
         ):
-            self.state = replace(self.state, worker=None)
-        if outdated:
-            return self.flush()
+            self.state = replace(state, workers=tuple([w for w in state.workers if w != me]))
         if error is None:
-            return self._returned(result, "a late reply" if late else None)
+            return self._returned(result, by)
+        if sent_again:  # The failure of an earlier attempt says nothing about the call.
+            return self.flush()
         if isinstance(error, Failed):
-            return self.apply("failed", lambda e, *_: core.failed(self.plan, e, str(error)))
+            return self.apply("failed", lambda e, *_: core.failed(self.plan, e, _words(error)))
         return self._unanswered(explain(error))
 
     def _overrule(self, sent: Episode) -> None:
@@ -216,12 +227,16 @@ class Driver(Tracker):
             raise Stopped
 
 
+def _words(error: BaseException) -> str:
+    return str(error).encode(errors="backslashreplace").decode()
+
+
 def _outcome(sent: Episode, attempt: Attempt) -> tuple[Any, BaseException | None]:
     if attempt.error is not None:
         return None, attempt.error
     try:
         result = convert(attempt.result, sent.decision.actuator.result)
         to_json(result)
-    except (ValueError, TypeError, RecursionError) as error:
+    except Exception as error:  # The type's own `__post_init__` may raise anything.
         return None, InputError(f"the result does not fit its type: {error}")
     return result, None

@@ -144,7 +144,7 @@ class Inbox:
             raise InputError(f"{row.ticket} expired at {moment(state.question.expires_at)}")
         if answer.kind == "acted" and state.needs_result and answer.result is None:
             raise InputError(f"{row.ticket} needs the result that its tool would have returned")
-        if answer.kind == "did-not-act" and self.journal.presence.is_alive(state.worker):
+        if answer.kind == "did-not-act" and self.journal.presence.any_alive(state.workers):
             raise InputError(
                 f"the call of {row.ticket} is still running, so it may yet act; "
                 "wait for it, or stop its process"

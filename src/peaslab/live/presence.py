@@ -1,10 +1,11 @@
 """Which workers are alive. Each holds a lock, which the system frees the moment it dies.
 
-That is why a crash needs no waiting out. Nothing's safety rests on it: to take a live worker for
-dead only makes its call unknown until its result comes in.
+That is why a crash needs no waiting out, and why a call that is still running somewhere cannot be
+written off as not having acted.
 """
 
 import secrets
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,7 +23,7 @@ class Presence:
         # Under one lock, so that nobody sweeps up a file between its making and its locking.
         with FileLock(self.folder / "setup"):
             for path in self.folder.glob("*.lock"):
-                if not self.is_alive(path.stem):
+                if not self._is_alive(path.stem):
                     with suppress(OSError):
                         path.unlink()
             self._lock = FileLock(self._path(self.name), thread_local=False)
@@ -34,8 +35,11 @@ class Presence:
             with suppress(OSError):
                 self._path(self.name).unlink()
 
-    def is_alive(self, name: str | None) -> bool:
-        if name is None or not self._path(name).exists():
+    def any_alive(self, names: Iterable[str]) -> bool:
+        return any(map(self._is_alive, names))
+
+    def _is_alive(self, name: str) -> bool:
+        if not self._path(name).exists():
             return False
         try:
             with FileLock(self._path(name), blocking=False):

@@ -82,8 +82,8 @@ class State(Value, omit_defaults=True):
     failure: str | None = None
     round: int = 0
     """Counts the questions asked and the calls sent."""
-    worker: str | None = None
-    """The process in which the call may still be running."""
+    workers: tuple[str, ...] = ()
+    """The processes in which the call may still be running, the last to send it last."""
     deadline: int = 0
     answer: Answer | None = None
 
@@ -119,7 +119,7 @@ class Row(Value):
     @property
     def answer(self) -> Answer | None:
         """The answer to what the episode waits for now, if it has been given."""
-        given = self.state.answer
+        given = self.state.action and self.state.answer
         return given if given and given.ticket == self.ticket else None
 
 

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,17 +10,20 @@ from msgspec.structs import replace
 
 from peaslab.core.episode import Episode
 from peaslab.core.errors import InputError
+from peaslab.core.plan import Hook
 from peaslab.core.task import Task
 from peaslab.core.values import convert
 from peaslab.live.driver import Driver, Stopped
 from peaslab.live.journal import DEFAULT_PATH, Conflict, Journal
+from peaslab.live.records import Entry
 from peaslab.live.result import LiveResult
 from peaslab.live.session import Session
 from peaslab.live.source import source_hash
 from peaslab.live.tools import Tools
-from peaslab.live.tracker import Setting, Stored
+from peaslab.live.tracker import Setting, Stored, check_request
 from peaslab.live.workers import Interruptible, Workers
-from peaslab.simulation.run import Policy, PolicyTimeout, read_policy, turn
+from peaslab.simulation.agent import Agent, Halt, Usage
+from peaslab.simulation.run import Policy, read_policy, turn
 
 TOOL_TIMEOUT = 30.0
 LATE_SECONDS = 3.0
@@ -55,7 +58,7 @@ class Runtime:
                 "and a backoff of 0 to 60 s"
             )
         self._policy_timeout = policy_timeout
-        found = Tools(task.plan, tools)
+        found, source = Tools(task.plan, tools), source_hash(task)
         self.task, self.journal = task, Journal(journal, clock=clock)
         try:
             self.journal.attend()
@@ -64,7 +67,7 @@ class Runtime:
             raise
         self._setting = Setting(
             task,
-            source_hash(task),
+            source,
             self.journal,
             found,
             Workers(),
@@ -74,32 +77,10 @@ class Runtime:
             threading.Event(),
         )
 
-    def run(self, request: Any, policy: Policy | None = None) -> LiveResult:
+    def run(self, request: Any, policy: Policy | Agent | None = None) -> LiveResult:
         """Runs until the episode ends or needs a person. For a request that the journal knows,
         this resumes the episode or returns its stored result."""
-        agent = read_policy(policy or self.task.policy)
-        if self._policy_timeout is not None:
-            agent = replace(agent, function=partial(self._in_time, agent.function))
-        driver = Driver(self._setting, self._request(request))
-
-        def propose(_: object, episode: Episode, seen: Any, proposal: object, *__: Any) -> Episode:
-            driver.propose(seen, proposal)  # With the time as it is now, after the policy's wait.
-            return episode
-
-        while True:
-            try:
-                driver.advance()
-                episode = driver.episode
-                if episode.phase != "ready" or driver.state.hosted:
-                    driver.flush()
-                    return driver.result()
-                if self._setting.stopping.is_set():
-                    raise Stopped
-                after = turn(self.task.plan, episode, agent, self.journal.clock(), None, propose)
-                if after.end:
-                    driver.halt(after.end.reason, after.end.message)
-            except Conflict:
-                driver.load()
+        return self._run(request, policy, lambda: False)
 
     def open(self, request: Any, id: str | None = None) -> Session:
         """Starts an episode whose calls you submit, or picks it up where the journal has it.
@@ -108,8 +89,14 @@ class Runtime:
         """
         return Session(Driver(self._setting, self._request(request), hosted=True, id=id))
 
-    async def arun(self, request: Any, policy: Policy | None = None) -> LiveResult:
-        return await self._setting.workers.wait_for(partial(self.run, request, policy))
+    async def arun(self, request: Any, policy: Policy | Agent | None = None) -> LiveResult:
+        """If this is cancelled, the step under way runs to its end, and no other starts."""
+        over = threading.Event()
+        run = partial(self._run, request, policy, over.is_set)
+        try:
+            return await self._setting.workers.wait_for(run)
+        finally:
+            over.set()
 
     async def aopen(self, request: Any) -> Session:
         return await self._setting.workers.wait_for(partial(self.open, request))
@@ -119,6 +106,13 @@ class Runtime:
         typed: Any = convert(request, self.task.request)
         if not (isinstance(typed.id, str) and 0 < len(typed.id) <= MAX_ID_CHARS):
             raise InputError(f"id: expected a string of 1 to {MAX_ID_CHARS} characters")
+        return typed
+
+    def check(self, request: Any) -> Any:
+        """As `read`, and also an error if the journal has another request under this id."""
+        typed = self.read(request)
+        if row := self.journal.find(self.task.name, typed.id):
+            check_request(typed, row)
         return typed
 
     def unfinished(self) -> Iterator[Any]:
@@ -144,14 +138,87 @@ class Runtime:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    async def __aenter__(self) -> "Runtime":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.close)  # The calls that it waits for may need this loop.
+
+    def _run(
+        self, request: Any, policy: Policy | Agent | None, cancelled: Callable[[], bool]
+    ) -> LiveResult:
+        if isinstance(policy, Agent):
+            drive = partial(self._play, policy)
+        else:
+            drive = partial(self._drive, self._agent(policy or self.task.policy))
+        driver = Driver(self._setting, self._request(request))
+        while True:
+            try:
+                return drive(driver, cancelled)
+            except Conflict:
+                driver.load()
+
+    def _play(self, agent: Agent, driver: Driver, cancelled: Callable[[], bool]) -> LiveResult:
+        spent = [entry.result for entry in driver.entries() if entry.kind == "spent"]
+        noted = convert(spent[-1], Usage) if spent else Usage()
+        player = agent.join(driver.id, noted)
+
+        def note_spending() -> None:  # At once, so that no crash or wait renews a budget.
+            nonlocal noted
+            if player.usage.requests > noted.requests:
+                noted = player.usage
+                driver.note(Entry("spent", self.journal.clock(), result=noted))
+
+        try:
+            return self._drive(read_policy.__wrapped__(player), driver, cancelled, note_spending)
+        finally:
+            player.leave((driver.episode, driver.entries()))
+
+    def _drive(
+        self,
+        agent: Hook,
+        driver: Driver,
+        cancelled: Callable[[], bool],
+        answered: Callable[[], None] = lambda: None,
+    ) -> LiveResult:
+        def stop_if_told() -> None:
+            if self._setting.stopping.is_set() or cancelled():
+                driver.flush()
+                raise Stopped
+
+        def propose(_: object, episode: Episode, seen: Any, proposal: object, *__: Any) -> Episode:
+            answered()
+            stop_if_told()  # A policy can think for a long time.
+            driver.propose(seen, proposal)  # With the time as it is now, too.
+            return episode
+
+        while True:
+            driver.advance()
+            episode = driver.episode
+            if episode.phase != "ready" or driver.state.hosted:
+                driver.flush()
+                return driver.result()
+            stop_if_told()
+            after = turn(self.task.plan, episode, agent, self.journal.clock(), None, propose)
+            if after.end:
+                driver.halt(after.end.reason, after.end.message)
+
+    def _agent(self, policy: Policy | None) -> Hook:
+        agent = (read_policy if isinstance(policy, Hashable) else read_policy.__wrapped__)(policy)
+        if self._policy_timeout is None:
+            return agent
+        return replace(agent, function=partial(self._in_time, agent.function))
+
     def _in_time(self, policy: Policy, *args: Any) -> Any:
         """Signals reach only the main thread, so here the policy gets a thread of its own."""
         seconds = self._policy_timeout or 0
-        work = Interruptible(partial(policy, *args), PolicyTimeout)
+        work = Interruptible(partial(policy, *args), Halt)
         attempt = self._setting.workers.start(work)
         if not attempt.wait(seconds):
             work.interrupt()
-            raise PolicyTimeout(f"no answer within {seconds:g} s")
+            raise Halt("policy-timeout", f"no answer within {seconds:g} s")
         if attempt.error:
             raise attempt.error
         return attempt.result

@@ -12,6 +12,7 @@ from peaslab.core import episode as core
 from peaslab.core.boundary import identify
 from peaslab.core.episode import Refusal
 from peaslab.core.errors import InputError, explain
+from peaslab.core.plan import Plan
 from peaslab.core.trace import Step, phrase
 from peaslab.core.values import convert, plain
 from peaslab.live.driver import Driver, Stopped
@@ -29,6 +30,22 @@ _WAITS = {
 
 class KeyReused(InputError):
     """A key has come again with other arguments."""
+
+
+class _Submission:
+    """One proposal on its way through, which a conflict may send back to the start."""
+
+    def __init__(self, plan: Plan, proposal: object, key: str | None) -> None:
+        if key is not None and not (isinstance(key, str) and key):
+            raise InputError(f"key: expected a string that is not empty, got {key!r}")
+        self.proposal, self.key = proposal, key
+        self.name, args = identify(plan, proposal)
+        self.mark = digest([self.name, plain(args)])
+        self.step: int | None = None
+        self.is_new = self.abandoned = False
+
+    def awaits(self, step: int) -> bool:
+        return step == self.step and not self.abandoned
 
 
 class Session:
@@ -53,21 +70,7 @@ class Session:
         After a reply that says to wait, the same proposal picks that step up and is no new call.
         So does one with a `key` that was used before. With other arguments, that is an error.
         """
-        name, args = identify(self._driver.plan, proposal)
-        mark = digest([name, plain(args)])
-        number: int | None = None
-
-        def attempt() -> Reply:
-            nonlocal number
-            driver = self._driver
-            if number is None or number > driver.saved_step:  # Not taken, or lost to a conflict.
-                number = None
-                number = self._earlier(mark, key) or self._take(proposal, name, mark, key)
-            if number is not None:
-                self._advance(number)
-            return self._reply(name, number)
-
-        return self._retrying(attempt)
+        return self._submit(_Submission(self._driver.plan, proposal, key))
 
     def record_refused(self, proposal: object, why: str) -> None:
         """Keeps a proposal that became no step in the episode's history."""
@@ -87,11 +90,38 @@ class Session:
         return self._retrying(attempt)
 
     async def asubmit(self, proposal: object, key: str | None = None) -> Reply:
-        """If this is cancelled, the step still runs to its end and is recorded."""
-        return await self._driver.setting.workers.wait_for(partial(self.submit, proposal, key))
+        """If this is cancelled, a step that has begun still runs to its end and is recorded. As
+        after a wait, the same proposal then gets its outcome."""
+        call = _Submission(self._driver.plan, proposal, key)
+        try:
+            return await self._driver.setting.workers.wait_for(partial(self._submit, call))
+        finally:
+            call.abandoned = True
 
     async def aresume(self) -> LiveResult:
         return await self._driver.setting.workers.wait_for(self.resume)
+
+    def _submit(self, call: _Submission) -> Reply:
+        driver = self._driver
+
+        def attempt() -> Reply:
+            if call.is_new and call.step and call.step > driver.saved_step:
+                call.step, call.is_new = None, False  # It was lost to a conflict.
+            if call.step is None:
+                if call.abandoned:
+                    raise Stopped
+                call.step = self._earlier(call)
+            driver.awaited = call.awaits
+            if call.step is None:
+                self._take(call)
+            if call.step is not None:
+                self._advance(call, call.step)
+            return self._reply(call.name, call.step)
+
+        try:
+            return self._retrying(attempt)
+        finally:
+            call.abandoned = True
 
     def _retrying(self, attempt: Callable[[], T]) -> T:
         with self._lock:
@@ -109,51 +139,50 @@ class Session:
         sensor = driver.plan.sensor
         return sensor.function(driver.episode.facts, *[driver.journal.clock()] * sensor.timed)
 
-    def _earlier(self, mark: str, key: str | None) -> int | None:
+    def _earlier(self, call: _Submission) -> int | None:
         state = self._driver.state
-        if key is not None and (known := state.keys.get(key)):
-            if known.digest != mark:
-                raise KeyReused(f"the key {key!r} was already used for a different call")
+        if call.key is not None and (known := state.keys.get(call.key)):
+            if known.digest != call.mark:
+                raise KeyReused(f"the key {call.key!r} was already used for a different call")
             return known.step
-        number = next((owed.step for owed in state.owed if owed.digest == mark), None)
-        if number and key is not None:
-            self._driver.state = replace(state, keys={**state.keys, key: Owed(mark, number)})
-        return number
+        return next((owed.step for owed in state.owed if owed.digest == call.mark), None)
 
-    def _take(self, proposal: object, name: str, mark: str, key: str | None) -> int | None:
-        """Starts a step, once the one before it is over. None if it is not."""
+    def _remember_key(self, call: _Submission, step: int) -> None:
+        state = self._driver.state
+        if call.key is not None and call.key not in state.keys:
+            keys = {**state.keys, call.key: Owed(call.mark, step)}
+            self._driver.state = replace(state, keys=keys)
+
+    def _take(self, call: _Submission) -> None:
+        """Starts a step, if the one before it is over."""
         driver, plan = self._driver, self._driver.plan
         episode, answer = driver.episode, driver.row.answer
-        if answer and answer.kind == "approve" and episode.decision.proposed == name:
+        if answer and answer.kind == "approve" and episode.decision.proposed == call.name:
             # The yes was for other arguments, and the agent has moved on from those.
             driver.collect(episode.step)
             driver.apply("withdraw", lambda e, *_: core.withdraw(plan, e))
         driver.advance()
         if driver.episode.phase != "ready":
-            return None
+            return
         try:
             seen = self._sense()
         except Exception as error:
             driver.halt("task-error", f"the sensor raised {explain(error)}")
-            return None
-        state, step = driver.state, Owed(mark, driver.episode.step + 1)
-        keys = state.keys if key is None else {**state.keys, key: step}
-        driver.state = replace(state, owed=(*state.owed, step), keys=keys)
-        driver.awaited = step.step
-        driver.propose(seen, proposal)
-        return step.step
+            return
+        call.step, call.is_new = driver.episode.step + 1, True
+        driver.state = replace(driver.state, owed=(*driver.state.owed, Owed(call.mark, call.step)))
+        self._remember_key(call, call.step)
+        driver.propose(seen, call.proposal)
 
-    def _advance(self, number: int) -> None:
+    def _advance(self, call: _Submission, step: int) -> None:
         driver = self._driver
-        driver.awaited = number
-        try:
-            if number == driver.episode.step:
-                driver.advance()
-            if number < driver.episode.step or driver.episode.phase in ("ready", "ended"):
-                driver.collect(number)
-            driver.flush()
-        finally:
-            driver.awaited = None
+        self._remember_key(call, step)
+        if step == driver.episode.step:
+            driver.advance()
+        is_over = step < driver.episode.step or driver.episode.phase in ("ready", "ended")
+        if is_over and call.awaits(step):
+            driver.collect(step)
+        driver.flush()
 
     def _reply(self, name: str, number: int | None) -> Reply:
         driver = self._driver
@@ -171,14 +200,15 @@ class Session:
             with suppress(InputError):  # It may have come back from the journal as plain data.
                 result = convert(result, actuator.result)
         waits = ticket is not None and step is driver.state.step
-        return Reply(result, _refusal(step, waits), step, status, reason, ticket)
+        called = actuator is not None and actuator.effect != "end"
+        return Reply(result, _refusal(step, waits, called), step, status, reason, ticket)
 
 
-def _refusal(step: Step, waits: bool) -> Refusal | None:
+def _refusal(step: Step, waits: bool, called: bool) -> Refusal | None:
     if waits:
         reason, advice = _WAITS.get(step.outcome, _WAITS["unknown"])
         return Refusal(step.proposed, reason, f"{step.message} {advice}".strip())
-    if step.outcome == "blocked":
+    if step.outcome == "blocked" and not called:  # A task may name its own outcomes anything.
         return Refusal(step.proposed, step.guard_reason or "", step.message)
     if step.message:
         return Refusal(step.proposed, "tool-failed", step.message)

@@ -1,5 +1,7 @@
 """Between the core's episodes and the journal's rows."""
 
+from contextlib import suppress
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 
@@ -10,6 +12,7 @@ from peaslab.core.boundary import ALLOW, Decision
 from peaslab.core.episode import Approval, Episode
 from peaslab.core.errors import InputError
 from peaslab.core.plan import Actuator, Plan
+from peaslab.core.trace import Step
 from peaslab.core.values import convert
 from peaslab.core.verdicts import Ask, Deny
 from peaslab.live.records import Named, Question, Row, Ruling, State
@@ -45,7 +48,7 @@ def store(plan: Plan, episode: Episode, state: State) -> State:
         rejected=tuple([named(plan, action) for action in episode.rejected]),
         action=Named(decision.actuator.name, decision.action) if busy else None,
         effect=decision.actuator.effect if busy else "end",
-        needs_result=busy and decision.actuator.result not in (Any, None, type(None)),
+        needs_result=busy and _needs_result(decision.actuator.result),
         reserves=decision.holds if busy else (),
         question=question,
         sent_at=episode.sent_at,
@@ -72,7 +75,7 @@ def restore(plan: Plan, request_type: Any, row: Row) -> Episode:
     if actuator and actuator.effect != state.effect:
         raise InputError(f"{actuator.name!r} was {state.effect}, and is now {actuator.effect}")
     return replace(
-        _common(row, current, actuator),
+        _common(row, current, actuator, _proposal(plan, state.step)),
         request=convert(state.request, request_type),
         facts=convert(state.facts, plan.facts),
         rejected=tuple(action(no) for no in state.rejected if no.name in plan.by_name),
@@ -114,7 +117,24 @@ def ruling(plan: Plan, kind: str, before: Episode, after: Episode) -> Ruling | N
 _VERDICTS: dict[str, Any] = {"Allow": "allow", "Deny": "deny", "Stop": "stop", "Ask": "ask"}
 
 
-def _common(row: Row, action: Any, actuator: Actuator | None) -> Episode:
+@cache
+def _needs_result(kind: Any) -> bool:
+    try:
+        convert(None, kind)
+    except InputError:
+        return True
+    return False
+
+
+def _proposal(plan: Plan, step: Step | None) -> Action | None:
+    """Typed again, or it would not equal the action that a later decision lets through."""
+    if step and step.raw is None and (actuator := plan.by_name.get(step.proposed)):
+        with suppress(InputError):
+            return convert(step.args or {}, actuator.type)
+    return None
+
+
+def _common(row: Row, action: Any, actuator: Actuator | None, proposal: Any = None) -> Episode:
     state, step = row.state, row.state.step
     episode = Episode(
         episode_id(row.task, row.id),
@@ -136,7 +156,7 @@ def _common(row: Row, action: Any, actuator: Actuator | None) -> Episode:
     decision = Decision(
         verdict,
         step.proposed,
-        action if as_proposed else step.args,
+        action if as_proposed else proposal or step.args,
         action,
         actuator,
         step.guard,

@@ -38,5 +38,7 @@ class Tools:
                 inspect.signature(function).bind(None)
             except TypeError:
                 problems.append(f"the tool for {name} must be a function of one parameter, `call`")
+            if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+                problems.append(f"the tool for {name} must return its result, not yield it")
         if problems:
             raise InputError(f"{where}: {'; '.join(problems)}")

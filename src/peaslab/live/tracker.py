@@ -21,6 +21,7 @@ from peaslab.core.errors import InputError, TaskError, explain
 from peaslab.core.task import Task
 from peaslab.core.trace import Step, last_step
 from peaslab.core.values import Value, convert, to_json
+from peaslab.core.verdicts import Stop
 from peaslab.live import states
 from peaslab.live.journal import Journal, Transaction
 from peaslab.live.records import Entry, Named, Row, State, digest, trace
@@ -77,7 +78,8 @@ class Tracker:
         self.setting, self.plan, self.journal = setting, setting.task.plan, setting.journal
         self.request, self.hosted, self.id = request, hosted, id or request.id
         self.saved_step = 0  # The last step of our own that reached the disk.
-        self.awaited: int | None = None  # The step whose outcome a caller is about to be told.
+        # Whether a caller is about to be told the outcome of this step.
+        self.awaited: Callable[[int], bool] = lambda step: False
         self.deadline = 0
         self.load()
 
@@ -93,11 +95,7 @@ class Tracker:
             self.row = Row(plan.name, self.id, self.state)
             self.episode = core.begin(plan, states.episode_id(plan.name, self.id), request)
             return
-        if not self._is_for(row.state):
-            raise RequestError(
-                f"id: the journal has a different request with the id {self.id!r}; "
-                "give this one an id of its own"
-            )
+        check_request(request, row)
         self.row, self.state = row, row.state
         try:
             self.episode = states.restore(plan, self.setting.task.request, row)
@@ -110,6 +108,12 @@ class Tracker:
         """Catches up with other workers, and drops whatever an interrupted call left in memory."""
         if self._is_ahead() or self.sending or self.journal.version(self.row) != self.row.version:
             self.load()
+
+    @property
+    def outlived(self) -> Stop:
+        """The end of an episode that is `lost`."""
+        message = f"The task can no longer read this episode: {self.lost}"
+        return Stop("escalated", "task-changed", message)
 
     def flush(self) -> None:
         if self._is_ahead():
@@ -130,6 +134,9 @@ class Tracker:
             after = transition(before, now, others)
             if after is before:
                 return after, []
+            if self.lost and after.phase == "ready":
+                # In the same commit: the facts lack this call, so no policy may go on from them.
+                after = replace(after, phase="ended", end=self.outlived)
             step = last_step(after) if after.step and kind != "halt" else None
             step = replace(step, error=error) if step and error else step
             call = None
@@ -183,13 +190,6 @@ class Tracker:
             self.row.id, status, reason, message, self.trace(), writes, report, ticket
         )
 
-    def _is_for(self, state: State) -> bool:
-        if type(self.request) is Stored or state.digest == digest(self.request):
-            return True
-        with suppress(InputError):  # The request's type may have gained a field since.
-            return to_json(convert(state.request, type(self.request))) == to_json(self.request)
-        return False
-
     def _is_ahead(self) -> bool:
         return bool(self._unsaved) or self.state is not self.row.state or not self.row.version
 
@@ -220,21 +220,35 @@ class Tracker:
     def _next_state(self, after: Episode, entries: list[Entry], moved: bool, now: int) -> State:
         state = self.state
         step = next((entry.step for entry in reversed(entries) if entry.step), state.step)
-        source = state.source if self.lost else self.setting.source
+        unreviewed = self.lost or (after.phase == "asking" and not moved)
+        source = state.source if unreviewed else self.setting.source
         state = replace(states.store(self.plan, after, state), step=step, source=source)
         if after.phase in ("ready", "ended"):
-            return _collected(state, after.step) if self.awaited == after.step else state
+            return _collected(state, after.step) if self.awaited(after.step) else state
         if moved and after.phase == "asking":
             return replace(state, round=state.round + 1)
         if moved and after.phase == "calling":
-            worker, deadline = self.journal.presence.name, now + self.setting.timeout_ms
-            return replace(state, round=state.round + 1, worker=worker, deadline=deadline)
+            me, deadline = self.journal.presence.name, now + self.setting.timeout_ms
+            earlier = [name for name in state.workers if name != me] if after.resent else []
+            return replace(state, round=state.round + 1, workers=(*earlier, me), deadline=deadline)
         return state
 
     def _move(self, after: Episode, now: int) -> None:
         if after is not self.episode:
             self.episode, self.sending = after, after.phase == "calling"
             self.deadline = now + self.setting.timeout_ms
+
+
+def check_request(request: Any, row: Row) -> None:
+    if type(request) is Stored or row.state.digest == digest(request):
+        return
+    with suppress(InputError):  # The request's type may have gained a field since.
+        if to_json(convert(row.state.request, type(request))) == to_json(request):
+            return
+    raise RequestError(
+        f"id: the journal has a different request with the id {row.id!r}; "
+        "give this one an id of its own"
+    )
 
 
 def _no_ledger(guard: str, key: str, since: int | None) -> int:

@@ -61,17 +61,18 @@ class Workers:
         self._queue: SimpleQueue[Attempt | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._settled = threading.Condition(self._lock)
-        self._threads = self._busy = self._awaited = 0
+        self._idle = self._awaited = 0
+        self._closed = False
         self._running: set[Attempt] = set()
         self._loop: AbstractEventLoop | None = None
 
     def start(self, work: Callable[[], Any], late: Late = None, key: str | None = None) -> Attempt:
         attempt = Attempt(work, late, key)
         with self._lock:
-            if self._busy == self._threads:
+            if self._idle:
+                self._idle -= 1
+            else:
                 threading.Thread(target=self._serve, daemon=True).start()
-                self._threads += 1
-            self._busy += 1
             self._awaited += late is not None
             self._running.add(attempt)
         self._queue.put(attempt)
@@ -106,8 +107,9 @@ class Workers:
         """Gives the calls whose late results matter this long to come in."""
         with self._settled:
             self._settled.wait_for(lambda: not self._awaited, seconds)
-            for _ in range(self._threads):
+            for _ in range(self._idle):
                 self._queue.put(None)
+            self._idle, self._closed = 0, True
             loop, self._loop = self._loop, None
         if loop:
             loop.call_soon_threadsafe(loop.stop)
@@ -124,7 +126,10 @@ class Workers:
                 attempt.finish()
             finally:
                 with self._lock:
-                    self._busy -= 1
+                    if self._closed:
+                        self._queue.put(None)
+                    else:
+                        self._idle += 1
                     if attempt.late:
                         self._awaited -= 1
                         self._settled.notify()
@@ -135,7 +140,9 @@ class Workers:
             return result
         import asyncio
 
-        loop = _caller_loop.get() or self._own_loop()
+        loop = _caller_loop.get()
+        if loop is None or loop.is_closed():  # A cancelled step may outlive its caller's loop.
+            loop = self._own_loop()
         future = asyncio.run_coroutine_threadsafe(_outcome(result), loop)
         attempt.cancel = future.cancel
         result, error = future.result()
