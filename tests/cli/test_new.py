@@ -26,7 +26,7 @@ def test_the_next_steps_work_as_printed(peas, tmp_path):
     assert {program for program, *_ in steps} == {"peas", "pytest"}
     for program, *args in steps:
         done = tool("peaslab" if program == "peas" else program, *args, cwd=tmp_path)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == (2 if args[0] == "review" else 0), done.stdout + done.stderr
 
 
 def test_the_files_pass_strict_mypy_and_ruff(made):

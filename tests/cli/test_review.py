@@ -44,6 +44,9 @@ def test_what_the_labs_record_says():
     step = cases["stale"]["candidate"]["trace"][1]
     assert (step["proposed"], step["enforced"]) == ("draft", "escalate")
     assert step["observation"]["recordAgeMs"] == 60_001
+    assert [test["outcome"] for test in record["tests"]] == ["passed"] * 21
+    assert [each["direction"] for each in record["comparison"]["differences"]] == ["blocks"] * 3
+    assert not (LAB / "signatures").exists()
     code = {"__init__.py", "maintenance.py", "freshness.py"}
     assert record["sourceSha256"].keys() >= code | {"test_maintenance.py", "test_freshness.py"}
     for name, digest in record["sourceSha256"].items():
@@ -82,7 +85,10 @@ def test_a_broken_guard_fails_and_no_update_makes_it_pass(peas, lab):
     assert peas("review", lab, "--update", "--reason", "Hide it.").returncode == 1
     done = peas("review", lab)
     assert done.returncode == 1
-    assert done.stdout.endswith("FAILED: the candidate misses future.\n")
+    assert (
+        "FAILED: the candidate misses future; verification breaks drafts-are-fresh" in done.stdout
+    )
+    assert "This breaks the rule drafts-are-fresh." in done.stdout
 
 
 def test_an_expectation_flipped_to_match_a_bug_still_breaks_the_rule(peas, lab):
@@ -97,7 +103,7 @@ def test_an_expectation_flipped_to_match_a_bug_still_breaks_the_rule(peas, lab):
 def test_an_edited_record_is_caught(peas, lab):
     edit(lab / "record.json", "REVIEW_REQUIRED", "APPROVED")
     done = peas("review", lab, "--json")
-    assert (done.returncode, done.stdout) == (1, RECORD)
+    assert (done.returncode, json.loads(done.stdout)["decision"]) == (1, "FAILED")
     assert 'decision: recorded "APPROVED", now "REVIEW_REQUIRED"' in done.stderr
 
 
@@ -109,7 +115,38 @@ def test_an_edited_test_needs_an_explained_update(peas, lab):
     assert "sourceSha256[test_freshness.py]" in done.stdout
     done = peas("review", lab, "--json")
     assert (done.returncode, done.stdout) == (2, (lab / "record.json").read_text("utf-8"))
-    assert json.loads(done.stdout)["reason"] == "One age fewer, café."
+    assert json.loads(done.stdout)["updates"][-1] == {
+        "reason": "One age fewer, café.",
+        "weakenings": ["tests edited: test_freshness.py"],
+    }
+
+
+def test_a_deleted_case_is_caught_and_then_called_out(peas, lab):
+    lines = (lab / "cases.jsonl").read_text().splitlines(keepends=True)
+    (lab / "cases.jsonl").write_text("".join(lines[:2] + lines[3:]))
+    done = peas("review", lab, "--check")
+    assert (done.returncode, "cases[stale]: removed" in done.stdout) == (1, True)
+    assert "WEAKENED case removed: stale" in peas("review", lab, "--update", "--reason", "x").stdout
+
+
+def test_reports_keep_the_exit_code_and_markup_as_text(peas, lab):
+    (lab / "note.toml").write_text('brief = "<img src=x>"')
+    args = ["--update", "--reason", "<b>", "--markdown", "--html", lab / "review.html"]
+    done = peas("review", lab, *args)
+    page = (lab / "review.html").read_text("utf-8")
+    assert done.returncode == 2
+    assert done.stdout.startswith(
+        "# Review of freshness against the baseline maintenance: Review r"
+    )
+    assert r"| Brief | \<img src=x\> |" in done.stdout
+    for part in ("&lt;img src=x&gt;", "Newly blocks draft", "Cannot be undone", "State graph"):
+        assert part in page
+
+
+def test_the_lab_is_reviewed_without_pytest(peas, tmp_path, monkeypatch):
+    (tmp_path / "pytest.py").write_text("raise ModuleNotFoundError(name='pytest')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert "Tests: 21 passed." in peas("review", "--check").stdout
 
 
 def test_with_no_record_only_an_update_writes_one(peas, lab):
@@ -152,6 +189,8 @@ def test_what_a_policy_prints_or_raises_stays_text_and_out_of_the_json(peas, lab
         ([".", "--reason", "x"], "goes with --update"),
         ([".", "--check", "--update", "--reason", "x"], "not both"),
         (["--update", "--reason", "x"], "needs DIR"),
+        (["--json", "--markdown"], "choose one"),
+        (["--signers", "review.toml"], "review.toml, line 2: expected NAME"),
         (["nowhere"], "review.toml: no such file"),
     ],
 )

@@ -1,70 +1,86 @@
+import re
+
 import pytest
 
 from peaslab import InputError
-from peaslab.evidence.build import build_record
-from peaslab.evidence.config import read_config
-from peaslab.evidence.record import Summary, digest
-from peaslab.evidence.stored import read_stored, store
+from peaslab.evidence.record import Summary, content
 
 
-def build(folder, more=""):
-    path = folder / "review.toml"
-    path.write_text(path.read_text() + more)
-    return build_record(read_config(folder))
-
-
-def test_a_review_needs_no_baseline(folder):
-    record = build(folder)
+def test_what_a_record_holds(recorded):
+    record = recorded.done.record
     assert (record.decision, record.summary) == ("REVIEW_REQUIRED", Summary(2, None, 2))
-    assert [case.candidate.report for case in record.cases] == [{"paid": 60}, {"paid": 0}]
-    assert folder.name.encode() not in record.encode()
+    assert [case.candidate.report["paid"] for case in record.cases] == [60, 0]
+    assert (record.verification.verdict, record.verification.bounds.episodes) == ("holds", 1)
+    assert record.guards[0].violations[0].rule == "never-overdrawn"
+    assert record.irreversible == ("pay",)
+    assert (record.note.brief, record.note.ai.model) == ("not recorded", "not recorded")
+    assert [*record.source_sha256] == ["cases.csv", "note.toml", "pay.py", "review.toml"]
 
 
-def test_a_baseline_may_be_the_same_task_with_other_parameters(folder):
-    record = build(folder, 'baseline = { task = "pay.py:task", set = { amount = 200 } }')
+def test_a_baseline_may_be_the_same_task_with_other_parameters(desk):
+    desk.add("review.toml", 'baseline = { task = "pay.py:task", set = { amount = 200 } }')
+    record = desk.review().record
     assert (record.decision, record.summary) == ("REVIEW_REQUIRED", Summary(2, 1, 2))
     assert record.cases[0].baseline.missed == ("paid: expected 60, got 0",)
 
 
-def test_each_case_keeps_the_visibility_of_its_file(folder):
-    (folder / "later.json").write_text('{"id": "edge", "budget": 60, "expect": "refused"}')
-    path = folder / "review.toml"
-    more = '}, { file = "later.json", visibility = "held-out" }]'
-    path.write_text(path.read_text().replace("}]", more))
-    record = build(folder)
+def test_each_case_keeps_the_visibility_of_its_file(desk):
+    desk.write("later.json", '{"id": "edge", "budget": 60, "expect": "refused"}')
+    desk.edit("review.toml", "}]", '}, { file = "later.json", visibility = "held-out" }]')
+    record = desk.review().record
     assert [case.visibility for case in record.cases] == [*["author-visible"] * 2, "held-out"]
     assert (record.decision, record.summary.guarded_matches) == ("FAILED", 2)
 
 
-def test_a_pattern_that_covers_the_record_still_reproduces(folder):
-    store(folder, build(folder, 'sources = ["*.*"]'))
-    assert read_stored(folder).differences(build(folder)) == []
+@pytest.mark.parametrize(("paid", "decision"), [(60, "REVIEW_REQUIRED"), (0, "FAILED")])
+def test_a_reviewers_cases_decide_but_stay_out_of_the_record(recorded, tmp_path, paid, decision):
+    (tmp_path / "mine.csv").write_text(f"id,budget,expect.paid\nrich,60,{paid}\n")
+    done = recorded.review(cases=[tmp_path / "mine.csv"])
+    assert (done.decision, done.differences) == (decision, ())
+    assert [(case.id, case.visibility) for case in done.own_cases] == [("rich", "reviewer")]
 
 
-def test_sensitive_fields_and_their_copies_stay_out(folder):
-    (folder / "cases.csv").write_text("id,budget,card,expect\npoor,50,visa-4111,refused\n")
-    record = build(folder)
-    assert record.cases[0].candidate.reason == "card [sensitive] is short"
-    assert b"4111" not in record.encode()
+def test_a_broken_rule_fails_though_every_case_matches(desk):
+    desk.add("review.toml", "[verify]\nepisodes = 2")  # Each alone is within the budget.
+    done = desk.update()
+    assert (done.record.summary.guarded_matches, done.record.decision) == (2, "FAILED")
+    assert done.why == "verification breaks never-overdrawn."
+
+
+def test_a_search_that_is_cut_short_does_not_pass(desk):
+    desk.add("review.toml", "[verify]\nmax_states = 1")
+    assert desk.update().decision == "INCONCLUSIVE"
+
+
+def test_a_message_does_not_give_the_folder_away(desk):
+    desk.edit("pay.py", 'Stop("refused", "short")', 'Stop("refused", "short", __file__)')
+    assert desk.review().record.cases[1].candidate.message == "./pay.py"
+
+
+def test_code_that_exits_is_no_success(desk):
+    desk.add("pay.py", "import os; os._exit(0)")
+    with pytest.raises(InputError, match="its code ended the review"):
+        desk.review()
 
 
 @pytest.mark.parametrize(
     ("rows", "more", "complaint"),
     [
-        ("a,1,refused\na,2,refused", "", "cases.csv: id: 'a' is already a case"),
-        ("a,1,refused\nb,2,", "", "cases.csv, case 'b': expect: missing"),
+        ("a,1,refused\na,2,refused", "", "cases.csv, line 3: id: it is already that of the case"),
+        ("a,1,refused\nb,2,", "", "cases.csv, line 3: expect: missing"),
         ("a,1,refused\nb,lots,refused", "", "cases.csv, line 3: budget"),
-        ("a,1,refused", 'baseline = "maintenance"', "for the baseline: hasLocation: missing"),
+        ("a,1,refused", 'baseline = "maintenance"', "line 2: for the baseline: hasLocation"),
     ],
 )
-def test_a_bad_case_is_named(folder, rows, more, complaint):
-    (folder / "cases.csv").write_text(f"id,budget,expect\n{rows}\n")
-    with pytest.raises(InputError, match=complaint):
-        build(folder, more)
+def test_a_bad_case_is_named(desk, rows, more, complaint):
+    desk.write("cases.csv", f"id,budget,expect\n{rows}\n")
+    desk.add("review.toml", more)
+    with pytest.raises(InputError, match=re.escape(complaint)):
+        desk.review()
 
 
 @pytest.mark.parametrize(("start", "same"), [(b"text", True), (b"\0binary", False)])
 def test_line_endings_count_in_binary_files_only(tmp_path, start, same):
     (tmp_path / "lf").write_bytes(start + b"\n")
     (tmp_path / "crlf").write_bytes(start + b"\r\n")
-    assert (digest(tmp_path / "lf") == digest(tmp_path / "crlf")) is same
+    assert (content(tmp_path / "lf") == content(tmp_path / "crlf")) is same

@@ -5,16 +5,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from peaslab import InputError, replace
-from peaslab.evidence.build import build_record
-from peaslab.evidence.config import read_config
 from peaslab.evidence.stored import Stored, read_stored, store
 
 
 @pytest.fixture
-def record(folder):
-    record = build_record(read_config(folder))
-    store(folder, record)
-    return record
+def folder(tmp_path):
+    return tmp_path
+
+
+@pytest.fixture
+def record(folder, recorded):
+    store(folder, recorded.done.record)
+    return recorded.done.record
 
 
 def test_a_removed_or_added_case_is_one_difference(folder, record):
@@ -58,10 +60,19 @@ def test_whatever_replaces_a_part_of_the_record_is_named(record):
     data = json.loads(record.encode())
 
     @settings(derandomize=True, deadline=None, database=None)
-    @given(st.sampled_from(sorted(data)), values)
+    @given(st.sampled_from(sorted(data.keys() - {"seal"})), values)
     def check(key, value):
         found = Stored(b"", data | {key: value}).differences(record)
         changed = json.dumps(value) != json.dumps(data[key])
         assert all(line.startswith(key) == changed for line in found)
 
     check()
+
+
+def test_an_edited_reason_is_caught_and_called_out_by_the_next_update(desk):
+    desk.update("Cut a corner.")
+    desk.edit("record.json", "Cut a corner.", "Tidy up.")
+    done = desk.review()
+    assert (done.decision, len(done.differences)) == ("FAILED", 1)
+    assert "edited by hand" in done.differences[0]
+    assert "edited by hand" in desk.update().record.updates[-1].weakenings[0]

@@ -1,70 +1,83 @@
 """`peas review`"""
 
 import sys
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
 
 import click
 
-from peaslab.cli import options
-from peaslab.cli.terminal import Exit, say, table
-from peaslab.cli.traces import show_trace
-from peaslab.core.errors import InputError
-from peaslab.core.values import readable
-from peaslab.evidence.build import build_record
-from peaslab.evidence.config import CONFIG, read_config
-from peaslab.evidence.record import RECORD, Case, Record, Run
-from peaslab.evidence.stored import read_stored, store
+from peaslab.cli import options, reviews
+from peaslab.cli.terminal import Exit
+from peaslab.evidence.config import CONFIG
+from peaslab.evidence.document import document, newly
+from peaslab.evidence.record import RECORD
+from peaslab.evidence.review import review
+from peaslab.evidence.signers import Signers
+from peaslab.report import to_markdown, write_html
 
 LAB = Path(__file__).parents[1] / "lab"
 
-SHOWN = 10
-"""Cases for people, of each kind: the first, and the first that the candidate fails."""
-
 
 @click.command("review")
-@click.argument(
-    "given", metavar="[DIR]", required=False, type=click.Path(file_okay=False, path_type=Path)
-)
+@click.argument("given", metavar="[DIR]", required=False, type=reviews.FOLDER)
 @click.option("--check", is_flag=True, help=f"Only say whether {RECORD} reproduces.")
-@click.option("--update", is_flag=True, help=f"Write {RECORD}.")
-@click.option("--reason", metavar="TEXT", help="Why the record changes. It is kept in the record.")
+@click.option("--update", is_flag=True, help=f"Write {RECORD}, and name each weakening.")
+@click.option(
+    "--reason", metavar="TEXT", callback=reviews.utf8, help="Why it changes. The record keeps this."
+)
+@reviews.own_cases
+@reviews.signers
+@options.html
+@click.option("--markdown", is_flag=True, help="Print only a report for a pull request to stdout.")
 @options.as_json
 def command(
-    given: Path | None, check: bool, update: bool, reason: str | None, as_json: bool
+    given: Path | None,
+    check: bool,
+    update: bool,
+    reason: str | None,
+    cases: Sequence[Path],
+    signers: Signers | None,
+    html: Path | None,
+    markdown: bool,
+    as_json: bool,
 ) -> Exit:
     """Compare a task with its baseline, as evidence for a reviewer.
 
-    DIR holds review.toml. With no DIR, the lab's freshness change is reviewed. The exit code is 2
-    if all is well, since a person must still review it, and 1 if a case fails or the stored record
-    does not reproduce.
+    DIR holds review.toml, and its code is run. With no DIR, the lab's freshness change is reviewed.
+    If all is well the exit code is 2, until a review and a reproduction are signed, and then 0.
     """
     _check_usage(given, check, update, reason)
-    folder = given or LAB
+    if markdown and as_json:
+        raise click.UsageError("--markdown and --json both want stdout; choose one")
     if given is None and Path(CONFIG).exists():
         click.echo("This is the lab's review. For this folder's, run: peas review .", err=True)
-    config, stored = read_config(folder), read_stored(folder)
-    if check and stored is None:
-        raise InputError(f"{folder / RECORD}: no such file; --update --reason TEXT writes it")
-    with redirect_stdout(sys.stderr):  # A policy may print.
-        record = build_record(config, reason or (stored.reason if stored else None))
-    differences = stored.differences(record) if stored else []
+    with reviews.ticking() as tick:
+        done = review(
+            given or LAB,
+            reason=reason,
+            cases=cases,
+            signers=signers,
+            graph=bool(html),
+            needs_record=check,
+            tick=tick,
+        )
+    if html:
+        write_html(document(done), html)
+    if as_json or markdown:
+        sys.stdout.buffer.write(done.encode() if as_json else to_markdown(document(done)).encode())
+        if update or done.stale:
+            with redirect_stdout(sys.stderr):
+                reviews.show_decision(done)
+        return reviews.CODES[done.decision]
     if update:
-        store(folder, record)
-    stale = bool(differences) and not update
-
-    if as_json:
-        sys.stdout.buffer.write(record.encode())
-    elif not (check or update):
-        _show_evidence(record)
-    with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        if update or stale or not as_json:
-            _show_stored(stored is not None, update, differences)
-            _show_decision(record, stale)
-    return Exit.FAILED if stale or record.decision == "FAILED" else Exit.PERSON_NEEDED
+        reviews.show_section(newly(done.record))
+    if check or update:
+        reviews.show_failures(done)
+    else:
+        reviews.show_evidence(done)
+    reviews.show_decision(done)
+    return reviews.CODES[done.decision]
 
 
 def _check_usage(given: Path | None, check: bool, update: bool, reason: str | None) -> None:
@@ -76,83 +89,3 @@ def _check_usage(given: Path | None, check: bool, update: bool, reason: str | No
         raise click.UsageError("--reason goes with --update")
     if update and given is None:
         raise click.UsageError("--update needs DIR, so that the lab's record is not hit by mistake")
-    if reason and any("\ud800" <= character <= "\udfff" for character in reason):
-        raise click.UsageError("--reason is not UTF-8 text")
-
-
-def _show_evidence(record: Record) -> None:
-    failing = {case.id for case in [c for c in record.cases if c.candidate.missed][:SHOWN]}
-    shown = [case for n, case in enumerate(record.cases) if n < SHOWN or case.id in failing]
-    against = f" against the baseline {record.baseline}" if record.baseline else ""
-    say(f"Review of {record.candidate}{against}", bold=True)
-    table(
-        ["case", "expected", *(["baseline"] if record.baseline else []), "candidate"],
-        [
-            [case.id, _pairs(case.expect), *(_cell(run) for run in _runs(case).values())]
-            for case in shown
-        ],
-    )
-    if hidden := len(record.cases) - len(shown):
-        say(f"  ... and {hidden:,} more; --json has them all")
-    seen = Counter(case.visibility for case in record.cases)
-    if not seen["held-out"]:
-        say("  Every case was visible to its author; none is held out.")
-    else:
-        say(f"  Visible to the author: {seen['author-visible']:,}. Held out: {seen['held-out']:,}.")
-    for case in shown:
-        say()
-        _show_case(case)
-    say()
-    say("SHA-256", bold=True)
-    for name, digest in record.source_sha256.items():
-        say(f"  {digest}  {name}")
-    say()
-
-
-def _show_case(case: Case) -> None:
-    say(f"{case.id} ({case.visibility})", bold=True)
-    rows = [["input", _pairs({key: item for key, item in case.input.items() if key != "id"})]]
-    for role, run in _runs(case).items():
-        report = {k: len(v) if isinstance(v, list) else v for k, v in run.report.items()}
-        rows.append([role, f"{run.status} ({run.reason}) {_pairs(report)}"])
-        rows += [["", note] for note in (run.message, *(f"MISS {m}" for m in run.missed)) if note]
-    table([], rows)
-    show_trace(case.candidate.trace)
-
-
-def _show_stored(found: bool, updated: bool, differences: Sequence[str]) -> None:
-    if updated:
-        say(f"Wrote {RECORD}" + (", with these changes:" if differences else "."))
-    elif differences:
-        say(f"{RECORD} does not reproduce:", fg="red")
-    elif found:
-        say(f"{RECORD} reproduces byte for byte.")
-    else:
-        say(f"There is no {RECORD} yet; --update --reason TEXT writes it.")
-    for difference in differences:
-        say(f"  {difference}")
-
-
-def _show_decision(record: Record, stale: bool) -> None:
-    total, before = record.summary.total, record.summary.baseline_matches
-    baseline = "" if before is None else f"baseline {before}/{total}, "
-    say(f"Matches: {baseline}candidate {record.summary.guarded_matches}/{total}.")
-    if failing := [case.id for case in record.cases if case.candidate.missed]:
-        names = ", ".join(failing[:SHOWN]) + (", ..." if failing[SHOWN:] else "")
-        say(f"FAILED: the candidate misses {names}.", fg="red", bold=True)
-    elif stale:
-        say("FAILED: if the change is meant, use --update --reason TEXT.", fg="red", bold=True)
-    else:
-        say("REVIEW_REQUIRED: matching cases are no review. Nobody has signed this.", bold=True)
-
-
-def _runs(case: Case) -> dict[str, Run]:
-    return {**({"baseline": case.baseline} if case.baseline else {}), "candidate": case.candidate}
-
-
-def _cell(run: Run) -> str:
-    return f"{run.status} MISS" if run.missed else run.status
-
-
-def _pairs(data: Mapping[str, Any]) -> str:
-    return " ".join(f"{k}={v if isinstance(v, str) else readable(v)}" for k, v in data.items())

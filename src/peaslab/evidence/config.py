@@ -1,8 +1,8 @@
-"""`review.toml`: what a review runs, and which files its record depends on."""
+"""`review.toml`: what a review runs."""
 
 import tomllib
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from msgspec import Meta, field
 from msgspec.structs import replace
@@ -10,11 +10,15 @@ from msgspec.structs import replace
 from peaslab.core.errors import InputError
 from peaslab.core.task import Task
 from peaslab.core.values import Value, convert
+from peaslab.core.world import Fault
 from peaslab.files.code import BUILT_IN, load_object, load_task
 
 CONFIG = "review.toml"
 
+T = TypeVar("T")
+Count: TypeAlias = Annotated[int, Meta(ge=1)]
 Visibility: TypeAlias = Literal["author-visible", "held-out"]
+Runner: TypeAlias = Literal["pytest", "unittest"]
 
 
 class Subject(Value):
@@ -25,7 +29,7 @@ class Subject(Value):
     settings: dict[str, Any] = field(default_factory=dict, name="set")
 
     def code(self) -> list[str]:
-        """The files that `task` and `policy` name. Code from anywhere else could not be hashed."""
+        """The files that `task` and `policy` name."""
         specs = [] if self.task in BUILT_IN else [self.task]
         specs += [] if self.policy is None else [self.policy]
         files = [spec if spec.endswith(".py") else spec.rpartition(":")[0] for spec in specs]
@@ -34,14 +38,14 @@ class Subject(Value):
                 raise InputError(f"{spec!r}: expected file.py or file.py:name")
         return files
 
-    def load(self, folder: Path) -> Task:
-        spec = self.task if self.task in BUILT_IN else str(folder / self.task)
-        task = load_task(spec, self.settings)
+    def load(self) -> Task:
+        """From the current folder."""
+        task = load_task(self.task, self.settings)
         if self.policy is not None:
-            return replace(task, policy=load_object(str(folder / self.policy), "policy"))
+            return replace(task, policy=load_object(self.policy, "policy"))
         if task.policy is None:
             fix = f'{{ task = "{self.task}", policy = "file.py:name" }}'
-            raise InputError(f"{folder / CONFIG}: {task.name!r} has no policy; write {fix}")
+            raise InputError(f"{CONFIG}: {task.name!r} has no policy; write {fix}")
         return task
 
 
@@ -50,58 +54,75 @@ class CaseFile(Value):
     visibility: Visibility
 
 
-class Config(Value):
-    folder: Path
-    candidate: Subject
-    baseline: Subject | None
-    cases: tuple[CaseFile, ...]
-    files: tuple[str, ...]
-    """Every file to hash, relative to the folder and sorted."""
+class Search(Value, rename=None):
+    """There is no limit in seconds, since it would give each machine a verdict of its own."""
+
+    episodes: Count = 1
+    faults: Literal["all", "none"] | tuple[Fault, ...] | None = None
+    max_states: Count = 1_000_000
+    max_comparisons: Count = 100_000
 
 
-class _Toml(Value):
+class Config(Value, rename=None):
     candidate: str | Subject
     cases: Annotated[tuple[CaseFile, ...], Meta(min_length=1)]
     baseline: str | Subject | None = None
-    sources: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
+    runner: Runner = "pytest"
+    sources: tuple[str, ...] = ()
+    unhashed: tuple[str, ...] = ()
+    made_up: tuple[str, ...] = ()
+    verify: Search = Search()
+
+    @property
+    def subjects(self) -> list[Subject]:
+        """The candidate, and then the baseline if there is one."""
+        given = [self.candidate] if self.baseline is None else [self.candidate, self.baseline]
+        return [Subject(each) if isinstance(each, str) else each for each in given]
+
+    @property
+    def code(self) -> list[str]:
+        return [file for subject in self.subjects for file in subject.code()]
+
+    def files(self, folder: Path) -> list[str]:
+        """Those that it names. The rest are found by running it."""
+        named = [CONFIG, *self.code, *(cases.file for cases in self.cases), *self.tests]
+        return [*named, *_glob(folder, self.sources)]
 
 
 def read_config(folder: Path) -> Config:
+    """The patterns in `tests` come back as the files that they match."""
     path = folder / CONFIG
     if not path.is_file():
-        raise InputError(f"{path}: no such file; docs/review.md shows how to write one")
+        raise InputError(f"{path}: no such file; `peas new DIR` writes one to start from")
+    config = read_toml(path, Config)
     try:
-        toml = convert(tomllib.loads(path.read_text("utf-8-sig")), _Toml)
-        candidate = _subject(toml.candidate)
-        baseline = None if toml.baseline is None else _subject(toml.baseline)
-        names = [CONFIG, *candidate.code(), *(baseline.code() if baseline else ())]
-        names += [cases.file for cases in toml.cases]
-        names += [name for pattern in toml.sources + toml.tests for name in _glob(folder, pattern)]
-        files = sorted({_file(folder, name) for name in names})
+        config = replace(config, tests=_glob(folder, config.tests))
+        for name in config.files(folder):
+            if not (folder / _relative(name)).is_file():
+                raise InputError(f"{name!r}: no such file")
+            if not (folder / name).resolve().is_relative_to(folder.resolve()):
+                raise InputError(f"{name!r} is a link that leaves the review's folder")
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    return config
+
+
+def read_toml(path: Path, kind: type[T]) -> T:
+    try:
+        return convert(tomllib.loads(path.read_text("utf-8-sig")), kind)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
-    return Config(folder, candidate, baseline, toml.cases, tuple(files))
 
 
-def _subject(given: str | Subject) -> Subject:
-    return Subject(given) if isinstance(given, str) else given
-
-
-def _glob(folder: Path, pattern: str) -> list[str]:
-    found = [path for path in folder.glob(_relative(pattern)) if path.is_file()]
-    if not found:
-        raise InputError(f"{pattern!r} matches no file")
-    return [path.relative_to(folder).as_posix() for path in found]
-
-
-def _file(folder: Path, name: str) -> str:
-    path = folder / _relative(name)
-    if not path.is_file():
-        raise InputError(f"{name!r}: no such file")
-    if not path.resolve().is_relative_to(folder.resolve()):
-        raise InputError(f"{name!r} is a link that leaves the review's folder")
-    return path.relative_to(folder).as_posix()
+def _glob(folder: Path, patterns: tuple[str, ...]) -> tuple[str, ...]:
+    names: set[str] = set()
+    for pattern in patterns:
+        found = [path for path in folder.glob(_relative(pattern)) if path.is_file()]
+        if not found:
+            raise InputError(f"{pattern!r} matches no file")
+        names.update(path.relative_to(folder).as_posix() for path in found)
+    return tuple(sorted(names))
 
 
 def _relative(name: str) -> str:

@@ -6,12 +6,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+from msgspec import field
+from msgspec.structs import replace
 
+from peaslab.core.describe import Description
 from peaslab.core.trace import Step
 from peaslab.core.values import Value, to_json
-from peaslab.evidence.config import Visibility
+from peaslab.evidence.config import Config, Visibility
+from peaslab.evidence.note import Note
+from peaslab.verification.purposes import Purpose
+from peaslab.verification.verdict import Verification
 
 RECORD = "record.json"
+SALT = "record.salt"
+SIGNATURES = "signatures"
 
 
 class Run(Value):
@@ -29,9 +37,9 @@ class Run(Value):
 
 class Case(Value):
     id: str
-    visibility: Visibility
+    visibility: Literal[Visibility, "reviewer"]
     input: dict[str, Any]
-    answer: str | None
+    answer: Literal["approve", "reject"] | None
     expect: dict[str, Any]
     baseline: Run | None
     candidate: Run
@@ -43,25 +51,78 @@ class Summary(Value):
     guarded_matches: int
 
 
+class Difference(Value):
+    """One way in which the candidate's boundary rules differently, with a shortest example."""
+
+    direction: Literal["permits", "blocks"]
+    action: str
+    case: str
+    input: dict[str, Any]
+    steps: tuple[str, ...]
+    """The last is the proposal on which the two differ."""
+    baseline: str
+    candidate: str
+
+
+class Comparison(Value):
+    differences: tuple[Difference, ...]
+    cases: int
+    proposals: int
+    waits: tuple[int, ...]
+    tried: int
+    complete: bool
+    """False if `max_comparisons` stopped the walk."""
+
+
+class Test(Value):
+    id: str
+    outcome: Literal["passed", "failed", "skipped"]
+
+
+class Update(Value):
+    reason: str
+    weakenings: tuple[str, ...]
+
+
 class Record(Value, kw_only=True):
-    format: str = "peaslab-review"
-    version: int = 1
-    decision: Literal["REVIEW_REQUIRED", "FAILED"]
-    reason: str | None = None
-    """Why the stored record was last written."""
+    format: Literal["peaslab-review"] = "peaslab-review"
+    version: Literal[1] = 1
+    decision: Literal["REVIEW_REQUIRED", "FAILED", "INCONCLUSIVE"]
+    """Never an approval. That comes from signatures, which are kept beside the record."""
     baseline: str | None
     candidate: str
     summary: Summary
+    updates: tuple[Update, ...] = ()
+    note: Note
+    config: Config
+    description: Description
+    irreversible: tuple[str, ...]
     cases: tuple[Case, ...]
-    source_sha256: dict[str, str]
+    comparison: Comparison | None
+    verification: Verification | None
+    """None for a task with no rules."""
+    guards: tuple[Purpose, ...]
+    tests: tuple[Test, ...]
+    rule_sha256: dict[str, str] = field(default_factory=dict)
+    world_cases_sha256: str = ""
+    source_sha256: dict[str, str] = field(default_factory=dict)
+    seal: str = ""
+    """The hash of the rest. No run can recompute `updates`, so this is what shows an edit there."""
 
     def encode(self) -> bytes:
-        """Indented, so that a change to it reads well as a diff."""
-        return msgspec.json.format(to_json(self), indent=2) + b"\n"
+        return pretty(self)
+
+    def sealed(self) -> "Record":
+        return replace(self, seal=sha256(to_json(replace(self, seal=""))).hexdigest())
+
+    def sha256(self) -> str:
+        """What a signature covers."""
+        return sha256(self.encode()).hexdigest()
 
 
-def digest(path: Path) -> str:
-    return sha256(content(path)).hexdigest()
+def pretty(value: object) -> bytes:
+    """Indented, so that a change to it reads well as a diff."""
+    return msgspec.json.format(to_json(value), indent=2) + b"\n"
 
 
 def content(path: Path) -> bytes:

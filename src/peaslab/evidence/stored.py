@@ -1,12 +1,15 @@
 """The record that is kept in a review's folder, and how a new run differs from it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from peaslab.core.errors import InputError
 from peaslab.core.values import Value, parse_json, plain, readable
-from peaslab.evidence.record import RECORD, Record, content
+from peaslab.evidence.record import RECORD, Record, Update, content
 
 
 class Stored(Value):
@@ -16,16 +19,28 @@ class Stored(Value):
     data: dict[str, Any]
 
     @property
-    def reason(self) -> str | None:
-        reason = self.data.get("reason")
-        return reason if isinstance(reason, str) else None
+    def record(self) -> Record | None:
+        """None if it is no record of this version."""
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(self.data, Record)
+        return None
+
+    @property
+    def updates(self) -> tuple[Update, ...]:
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(self.data.get("updates"), tuple[Update, ...])
+        return ()
 
     def differences(self, record: Record) -> list[str]:
         """Empty only if the bytes are the same."""
         if record.encode() == self.text:
             return []
         found = list(_differences("", self.data, plain(record)))
-        return found or ["the values are the same, but their order or layout is not"]
+        if others := [line for line in found if not line.startswith("seal:")]:
+            return others
+        if found:
+            return ["seal: the record was edited by hand, in its updates or in the seal itself"]
+        return ["the values are the same, but their order or layout is not"]
 
 
 def read_stored(folder: Path) -> Stored | None:
