@@ -62,7 +62,8 @@ def test_a_crash_passes_only_if_the_case_expects_it():
         raise ValueError("\x1b[2J")
 
     text = failure(assert_case, BUDGET, Example(JOB, {"status": "escalated"}), crash)
-    assert "FAILED the episode ended in a policy-error" in text
+    assert 'FAILED reason: expected no error, got "policy-error"' in text
+    assert "ended in a policy-error" in failure(assert_case, BUDGET, Example(JOB), crash)
     assert "ValueError" in text
     assert "\x1b" not in text
     assert_case(BUDGET, Example(JOB, {"reason": "policy-error"}), crash)

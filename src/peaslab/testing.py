@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from peaslab.cli.stories import show_verification
-from peaslab.cli.traces import failures, show_result
+from peaslab.cli.traces import show_result
 from peaslab.core.errors import needs
 from peaslab.core.task import Task
 from peaslab.simulation.agent import ERRORS
-from peaslab.simulation.cases import Example, missed, read_cases
+from peaslab.simulation.cases import Example, failures, missed, read_cases
 from peaslab.simulation.result import Result
 from peaslab.simulation.run import Policy, simulate
 from peaslab.verification.verdict import Verification, verify
@@ -34,9 +34,8 @@ def assert_case(
     """Simulates the case. It must end as it expects, and break no `always` rule."""
     __tracebackhide__ = True
     result = simulate(task, case.case, policy, case.answer, fail_write)
-    wrong = failures(result, missed(result, case.expect))
-    # A crash ends as `escalated`, and would pass for the handover that many cases expect.
-    if result.reason in ERRORS and "reason" not in case.expect:
+    wrong = failures(missed(result, case.expect), result.broken_rules)
+    if result.reason in ERRORS and not case.expect:  # With an expectation, that is a miss.
         wrong.append(f"the episode ended in a {result.reason}")
     if wrong:
         _fail(lambda: show_result(result, wrong))

@@ -10,7 +10,7 @@ import click
 
 from peaslab.cli import options, policy
 from peaslab.cli.terminal import Exit, Progress, progress, say, table
-from peaslab.cli.traces import failures, show_result
+from peaslab.cli.traces import show_result
 from peaslab.core.errors import InputError
 from peaslab.core.task import Task
 from peaslab.core.values import to_json
@@ -18,7 +18,7 @@ from peaslab.files.code import load_task
 from peaslab.files.rows import Row, read_rows
 from peaslab.policies.load import Choices, open_policy
 from peaslab.simulation.agent import ERRORS, Agent, Usage
-from peaslab.simulation.cases import Example, missed, read_cases
+from peaslab.simulation.cases import Example, failures, missed, read_cases
 from peaslab.simulation.models import world_of
 from peaslab.simulation.result import Result
 from peaslab.simulation.run import Answer, play, simulate
@@ -161,7 +161,7 @@ class _Summary:
     def add(
         self, result: Result, misses: list[str], expecting: bool, usage: Usage | None, bar: Progress
     ) -> None:
-        wrong = failures(result, misses)
+        wrong = failures(misses, result.broken_rules)
         notable = bool(wrong) or result.reason in ERRORS
         self.cases += 1
         self.failed += bool(wrong)

@@ -12,10 +12,6 @@ if TYPE_CHECKING:
     from peaslab.live.result import LiveResult
 
 
-def failures(result: Result, misses: Sequence[str]) -> list[str]:
-    return [*misses, *(f"the rule {rule} was broken" for rule in result.broken_rules)]
-
-
 def show_result(result: "Result | LiveResult", wrong: Sequence[str]) -> None:
     say(f"{result.id}: {result.status} ({result.reason})", bold=True, fg="red" if wrong else None)
     show_trace(result.trace)

@@ -7,11 +7,10 @@ from peaslab.core.errors import InputError, suggest
 from peaslab.core.task import Task
 from peaslab.core.values import Value, convert, plain, to_json
 from peaslab.files.rows import Row, read_rows
+from peaslab.simulation.agent import ERRORS
 from peaslab.simulation.models import world_of
 from peaslab.simulation.result import Result
 from peaslab.simulation.run import Answer
-
-ERRORS = ("policy-error", "policy-timeout", "task-error")
 
 
 class Example(Value):
