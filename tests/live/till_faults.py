@@ -83,8 +83,6 @@ def disk_of(size):
 
 
 def unprivileged():
-    """Root may write anywhere. What the command imports on first use is out of reach later."""
-    import encodings.utf_8_sig  # noqa: F401
-
+    """Root may write anywhere."""
     if os.getuid() == 0:
         os.setuid(NOBODY)

@@ -163,7 +163,9 @@ def _run_all(
     started: Queue[Future[LiveResult] | None] = Queue(concurrency * 4)
     pool = ThreadPoolExecutor(concurrency)
 
-    def feed() -> None:  # On its own thread, so that a slow pipe holds up no result.
+    def feed(stdin: object) -> None:
+        """On its own thread, so that a slow pipe holds up no result. It holds on to `stdin`, since
+        Python aborts if it comes to close that at exit while a thread is still reading."""
         last: Future[LiveResult] | None = None
         try:
             for job in jobs:
@@ -173,7 +175,7 @@ def _run_all(
             last.set_exception(error)
         started.put(last)
 
-    threading.Thread(target=feed, daemon=True).start()
+    threading.Thread(target=feed, args=[sys.stdin], daemon=True).start()
     try:
         while future := started.get():
             show(future.result())

@@ -98,8 +98,8 @@ class Inbox:
         return state.phase == "asking" or state.effect in ("keyed", "once")
 
     def _answer(self, answer: Answer) -> Item:
-        if not answer.by.strip():
-            raise InputError("an answer needs the name of whoever gives it")
+        if not (answer.by.strip() and answer.by.isprintable()):
+            raise InputError("an answer needs the name of whoever gives it, as plain text")
         self.journal.clock.check()
         while True:
             row = self._numbered(answer.ticket) or self.find(answer.ticket)

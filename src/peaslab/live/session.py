@@ -113,6 +113,9 @@ class Session:
                 call.step = self._earlier(call)
             driver.awaited = call.awaits
             if call.step is None:
+                self._make_way(call)
+                call.step = self._earlier(call)  # Another worker may have taken it meanwhile.
+            if call.step is None and driver.episode.phase == "ready":
                 self._take(call)
             if call.step is not None:
                 self._advance(call, call.step)
@@ -153,8 +156,8 @@ class Session:
             keys = {**state.keys, call.key: Owed(call.mark, step)}
             self._driver.state = replace(state, keys=keys)
 
-    def _take(self, call: _Submission) -> None:
-        """Starts a step, if the one before it is over."""
+    def _make_way(self, call: _Submission) -> None:
+        """Brings the step before this one to its end, if that can be done."""
         driver, plan = self._driver, self._driver.plan
         episode, answer = driver.episode, driver.row.answer
         if answer and answer.kind == "approve" and episode.decision.proposed == call.name:
@@ -162,8 +165,9 @@ class Session:
             driver.collect(episode.step)
             driver.apply("withdraw", lambda e, *_: core.withdraw(plan, e))
         driver.advance()
-        if driver.episode.phase != "ready":
-            return
+
+    def _take(self, call: _Submission) -> None:
+        driver = self._driver
         try:
             seen = self._sense()
         except Exception as error:
@@ -179,6 +183,7 @@ class Session:
         self._remember_key(call, step)
         if step == driver.episode.step:
             driver.advance()
+            self._remember_key(call, step)  # Waiting for another worker reloads the state.
         is_over = step < driver.episode.step or driver.episode.phase in ("ready", "ended")
         if is_over and call.awaits(step):
             driver.collect(step)
