@@ -141,7 +141,15 @@ def test_a_search_that_is_cut_short_accuses_nobody(path):
     assert (found.certain, found.why) == (False, "the search was stopped by the limit of 1 states")
 
 
-def test_nor_does_one_that_never_calls_the_tool(path):
+def test_the_search_ends_once_everything_is_accounted_for(path):
+    def untouched(world):
+        raise AssertionError
+
+    record(path, (Look(), Door("shut", 2)))
+    assert told(path, house(changes=[untouched])) == []
+
+
+def test_a_search_that_never_calls_the_tool_accuses_nobody(path):
     def never(facts, action: Knock):
         return Limit(key="", cap=0)
 

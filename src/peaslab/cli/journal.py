@@ -53,6 +53,14 @@ def command() -> None:
     metavar="N",
     help="Give that search up after N states.",
 )
+@click.option(
+    "--max-seconds",
+    type=click.FloatRange(min=0, min_open=True),
+    default=60,
+    show_default=True,
+    metavar="S",
+    help="Give that search up after S seconds.",
+)
 @options.as_json
 def replay(
     spec: str,
@@ -61,6 +69,7 @@ def replay(
     max_steps: int | None,
     episodes: int,
     max_states: int,
+    max_seconds: float,
     as_json: bool,
 ) -> Exit:
     """List the decisions that TASK would make differently, and what its world says cannot happen.
@@ -84,7 +93,7 @@ def replay(
         if not rerun.episodes:
             raise InputError(f"{journal} has no history of the task {task.name!r} to replay")
         pruned = book.pruned(task.name)
-        found = surprises(task, book, episodes, max_states) if task.world else []
+        found = surprises(task, book, episodes, max_states, max_seconds) if task.world else []
 
     if as_json:
         for surprise in found:

@@ -7,6 +7,7 @@ has finitely many values is kept, and any other scalar becomes the name of its t
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum
+from time import monotonic
 from typing import Any, Literal
 
 from msgspec import inspect as types
@@ -21,7 +22,7 @@ from peaslab.core.world import Fault
 from peaslab.live.journal import Journal
 from peaslab.live.records import Entry
 from peaslab.live.replay import commits
-from peaslab.simulation.models import blame, world_of
+from peaslab.simulation.models import acted, blame, world_of
 from peaslab.verification.purity import watching
 from peaslab.verification.scope import Scope
 from peaslab.verification.search import Budget, explore
@@ -45,7 +46,6 @@ _WORDS: dict[What, str] = {
     "overruled": "acted after it was settled as not having acted",
     "changed": "gave two answers to the same read",
 }
-_FAILED = "Failed"
 
 
 class Surprise(Value, tag="surprise", tag_field="kind"):
@@ -65,24 +65,26 @@ class Surprise(Value, tag="surprise", tag_field="kind"):
         return " ".join(filter(None, [self.action, _WORDS[self.what], self.shape]))
 
 
-def surprises(task: Task, journal: Journal, episodes: int, max_states: int) -> list[Surprise]:
-    """`episodes` and `max_states` bound the search, as they do for `verify`."""
+def surprises(
+    task: Task, journal: Journal, episodes: int, max_states: int, max_seconds: float | None = None
+) -> list[Surprise]:
+    """The last three bound the search, as they do for `verify`."""
     assumed = world_of(task).assume
-    events = [
-        event
-        for event in _events(task, journal)
-        if all(fault in assumed for fault in _EXPLAINED_BY.get(event.what, ()))
-    ]
-    survey: _Survey | None = None
-    found = []
-    for event in events:
+    found, for_models = [], []
+    for event in _events(task, journal):
+        faults = _EXPLAINED_BY.get(event.what, ())
+        if any(fault not in assumed for fault in faults):
+            continue
         if event.what in ("result", "failed", "changed"):
-            survey = survey or _Survey(task, episodes, max_states)
-            found += survey.unexplained(event)
+            for_models.append(event)
         else:
-            reasons = [f"{f}: {assumed[f]}" for f in _EXPLAINED_BY.get(event.what, ())]
-            why = "; ".join(reasons) or "that whoever settles a call tells the truth"
+            reasons = "; ".join(f"{fault}: {assumed[fault]}" for fault in faults)
+            why = reasons or "that whoever settles a call tells the truth"
             found.append(replace(event, why=f"a verification assumes {why}"))
+    if for_models:
+        deadline = None if max_seconds is None else monotonic() + max_seconds
+        survey = _Survey(task, for_models)
+        found += survey.unexplained(episodes, Budget(max_states, deadline, MAX_MEMORY_MIB))
     return found
 
 
@@ -175,57 +177,60 @@ def _read(
                 answers[read] = result
 
 
-class _Survey:
-    """All that the world's models and changes gave, over a search with no rule to stop it."""
+class _AllExplained(BaseException):
+    """Ends the search. It is no `Exception`, which would be taken for an error of the task."""
 
-    def __init__(self, task: Task, episodes: int, max_states: int) -> None:
+
+class _Survey:
+    """Watches the world's models over a search with no rule to stop it, and ticks events off."""
+
+    def __init__(self, task: Task, events: list[Surprise]) -> None:
         self.task = task
-        self.results: dict[str, dict[bytes, Any]] = defaultdict(dict)
+        self.open = {(event.action, event.what, event.shape): event for event in events}
+        self.results: dict[str, set[bytes | None]] = defaultdict(set)
         self.reads: dict[str, dict[bytes, Action]] = defaultdict(dict)
-        self.unsteady: set[str] = set()
         self.moves: list[tuple[Any, Any]] = []
-        scope = Scope(task, None, None, episodes)
+
+    def unexplained(self, episodes: int, budget: Budget) -> Iterator[Surprise]:
+        scope = Scope(self.task, None, None, episodes)
         scope.plan = self._recording(scope.plan)
-        with watching(task.name, scope.functions):
+        with watching(self.task.name, scope.functions):
             try:
-                _, self.stopped = explore(scope, Budget(max_states, None, MAX_MEMORY_MIB))
+                _, stopped = explore(scope, budget)
+            except _AllExplained:
+                return
             except InputError:
                 raise
             except Exception as error:
-                raise blame(task, error) from error
-        self.shapes = {name: self._shapes(task.plan.by_name[name]) for name in self.results}
+                raise blame(self.task, error) from error
+        for event in self.open.values():
+            changed = event.what == "changed"
+            if changed and self._may_change(self.task.plan.by_name[event.action]):
+                continue
+            if stopped:
+                yield replace(event, certain=False, why=f"the search was stopped by {stopped}")
+            elif event.action not in self.results:
+                yield replace(event, certain=False, why="the search never got to call it")
+            else:
+                why = "nothing in the world changes it" if changed else "its model never does"
+                yield replace(event, why=why)
 
-    def unexplained(self, event: Surprise) -> list[Surprise]:
-        known = self.shapes.get(event.action)
-        if known is None:
-            return [replace(event, certain=False, why="the search never got to call it")]
-        if event.what == "changed":
-            explained = self._may_change(self.task.plan.by_name[event.action])
-            why = "nothing in the world changes its answer"
-        else:
-            explained = (event.shape or _FAILED) in known
-            why = "its model never does"
-        if explained:
-            return []
-        if self.stopped:
-            return [replace(event, certain=False, why=f"the search was stopped by {self.stopped}")]
-        return [replace(event, why=why)]
-
-    def _shapes(self, actuator: Actuator) -> set[str]:
-        info, found = types.type_info(actuator.result), set()
-        for result in self.results[actuator.name].values():
-            failed = isinstance(result, Failed)
-            found |= {_FAILED} if failed else shapes(convert(result, actuator.result), info)
-        return found
+    def _tick(self, actuator: Actuator, result: Any) -> None:
+        if not acted(actuator, result):
+            self.open.pop((actuator.name, "failed", None), None)
+            return
+        typed = convert(result, actuator.result)
+        for shape in shapes(typed, types.type_info(actuator.result)):
+            self.open.pop((actuator.name, "result", shape), None)
 
     def _may_change(self, actuator: Actuator) -> bool:
         """Whether a write or a change, by anybody, can alter what this read answers."""
-        if actuator.name in self.unsteady or actuator.model.wants:
+        if actuator.model.wants:
             return True
 
         def answers(world: Any, action: Action) -> list[Any]:
             listed = actuator.model.function(world, action)
-            return [_FAILED if isinstance(result, Failed) else result for _, result in listed]
+            return [result for _, result in listed if not isinstance(result, Failed)]
 
         try:
             return any(
@@ -255,13 +260,17 @@ class _Survey:
 
         def recorded(world: Any, action: Action, *rest: Any) -> Any:
             listed = model.function(world, action, *rest)
-            results = {b"" if isinstance(r, Failed) else to_json(r): r for _, r in listed}
-            self.results[name] |= results
+            results = {None if isinstance(r, Failed) else to_json(r): r for _, r in listed}
+            for key in results.keys() - self.results[name]:
+                self.results[name].add(key)
+                self._tick(actuator, results[key])
             self.moves += [(world, after) for after, _ in listed if after is not world]
             if actuator.effect == "read":
                 self.reads[name][to_json(action)] = action
-                if len(results.keys() - {b""}) > 1:
-                    self.unsteady.add(name)
+                if len(results.keys() - {None}) > 1:
+                    self.open.pop((name, "changed", None), None)
+            if not self.open:
+                raise _AllExplained
             return listed
 
         recording: Hook = replace(model, function=recorded)
