@@ -17,7 +17,7 @@ from peaslab.core.sensitive import HIDDEN, masked
 from peaslab.core.task import Task
 from peaslab.core.values import Value, convert, plain, to_json
 from peaslab.evidence.compare import Pair, compare
-from peaslab.evidence.config import Search, read_config
+from peaslab.evidence.config import Search, Subject, read_config
 from peaslab.evidence.inputs import Inputs
 from peaslab.evidence.note import NOTE, read_note
 from peaslab.evidence.private import Hider, Survey
@@ -52,7 +52,9 @@ def gather(job: Job) -> Evidence:
     for subject, task in zip(config.subjects, tasks, strict=True):
         _survey_world(task, (subject.code() or [subject.task])[0], survey)
 
-    trials = _trials([(c.file, c.visibility) for c in config.cases], candidate, baseline, survey)
+    trials = _trials(
+        [(c.file, c.visibility) for c in config.cases], candidate, baseline, config.subjects, survey
+    )
     cases = tuple(trial.case for trial in trials)
     found, guards = _verify(candidate, config.verify)
     graph = state_graph(candidate, found) if job.graph and found is not None else None
@@ -97,7 +99,9 @@ def gather(job: Job) -> Evidence:
     record = _hashed(hide(record), candidate, files, hide, _Hash(bool(exposed), job.salt))
 
     # Last, so that nothing of the reviewer's can reach the record.
-    own = _trials([(file, "reviewer") for file in job.cases], candidate, baseline, survey)
+    own = _trials(
+        [(file, "reviewer") for file in job.cases], candidate, baseline, config.subjects, survey
+    )
     own_cases = tuple(trial.case for trial in own)
     hide = Hider(survey.places, folder) if own else hide
     return Evidence(
@@ -162,15 +166,19 @@ def _verify(task: Task, search: Search) -> tuple[Verification | None, list[Purpo
 
 
 def _trials(
-    files: Sequence[tuple[str, Any]], candidate: Task, baseline: Task | None, survey: Survey
+    files: Sequence[tuple[str, Any]],
+    candidate: Task,
+    baseline: Task | None,
+    subjects: Sequence[Subject],
+    survey: Survey,
 ) -> list[_Trial]:
     listed = list(_read(files, candidate))
     examples = [example for example, _ in listed]
-    after = _simulate(candidate, examples)
+    after = _simulate(candidate, subjects[0], examples)
     before: Sequence[Result | None] = [None] * len(examples)
     if baseline:
         examples_before = [_for_baseline(example, baseline) for example in examples]
-        before = _simulate(baseline, examples_before)
+        before = _simulate(baseline, subjects[1], examples_before)
 
     trials = []
     for number, ((example, visibility), old, new) in enumerate(
@@ -231,8 +239,8 @@ def _project(case: Any, baseline: Task) -> Any:
     return convert(known, kind)
 
 
-def _simulate(task: Task, examples: Sequence[Example]) -> list[Result]:
-    with time_limit(task.policy) as policy:
+def _simulate(task: Task, subject: Subject, examples: Sequence[Example]) -> list[Result]:
+    with subject.model(task) or time_limit(task.policy) as policy:
         return [simulate(task, example.case, policy, example.answer) for example in examples]
 
 

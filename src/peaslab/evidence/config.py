@@ -12,6 +12,8 @@ from peaslab.core.task import Task
 from peaslab.core.values import Value, convert
 from peaslab.core.world import Fault
 from peaslab.files.code import BUILT_IN, load_object, load_task
+from peaslab.policies.llm import LLM
+from peaslab.policies.load import MODEL
 
 CONFIG = "review.toml"
 
@@ -27,11 +29,18 @@ class Subject(Value):
     task: str
     policy: str | None = None
     settings: dict[str, Any] = field(default_factory=dict, name="set")
+    replay: str | None = None
+    """For a policy `llm:MODEL`, its recording. A review calls no model."""
+    instructions: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.policy or "").startswith(MODEL) != bool(self.replay):
+            raise ValueError('policy = "llm:MODEL" and replay = "FILE" go together')
 
     def code(self) -> list[str]:
         """The files that `task` and `policy` name."""
         specs = [] if self.task in BUILT_IN else [self.task]
-        specs += [] if self.policy is None else [self.policy]
+        specs += [] if self.policy is None or self.replay else [self.policy]
         files = [spec if spec.endswith(".py") else spec.rpartition(":")[0] for spec in specs]
         for spec, file in zip(specs, files, strict=True):
             if not file.endswith(".py"):
@@ -41,12 +50,23 @@ class Subject(Value):
     def load(self) -> Task:
         """From the current folder."""
         task = load_task(self.task, self.settings)
+        if self.replay:
+            return task
         if self.policy is not None:
             return replace(task, policy=load_object(self.policy, "policy"))
         if task.policy is None:
             fix = f'{{ task = "{self.task}", policy = "file.py:name" }}'
             raise InputError(f"{CONFIG}: {task.name!r} has no policy; write {fix}")
         return task
+
+    def model(self, task: Task) -> LLM | None:
+        """The recorded model, if that is the policy."""
+        if not (self.policy and self.replay):
+            return None
+        text = (
+            Path(self.instructions).read_text("utf-8-sig", "replace") if self.instructions else ""
+        )
+        return LLM(task, self.policy.removeprefix(MODEL), instructions=text, replay=self.replay)
 
 
 class CaseFile(Value):
@@ -87,6 +107,7 @@ class Config(Value, rename=None):
     def files(self, folder: Path) -> list[str]:
         """Those that it names. The rest are found by running it."""
         named = [CONFIG, *self.code, *(cases.file for cases in self.cases), *self.tests]
+        named += [file for s in self.subjects for file in (s.replay, s.instructions) if file]
         return [*named, *_glob(folder, self.sources)]
 
 
