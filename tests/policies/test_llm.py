@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from peaslab import LLM, InputError, Runtime, simulate
+from peaslab import LLM, InputError, Runtime, load_task, simulate
 from peaslab.simulation.run import play
 
 LOOKUP = ("lookup", '{"order": "A-1"}')
@@ -63,6 +63,20 @@ def test_broken_arguments_are_kept_and_the_model_can_recover(run, model, argumen
     # Servers reject a history with arguments that are not a JSON object.
     [call] = model.requests[-1]["messages"][2]["tool_calls"]
     assert isinstance(json.loads(call["function"]["arguments"]), dict)
+
+
+def test_a_model_that_always_drafts_drafts_only_fresh_records(model):
+    task = load_task("freshness")
+    model.script = lambda request: [("lookup", "{}"), ("draft", "{}")]
+    with LLM(task, model.name) as llm:
+        results = [simulate(task, case, llm) for case in task.world.cases[:5]]
+    assert [result.trace[-1].guard_reason or result.status for result in results] == [
+        "drafted",
+        "drafted",
+        "freshness-stale",
+        "freshness-future",
+        "freshness-unknown",
+    ]
 
 
 def test_unknown_tools_and_prose_are_kept(run, model):
@@ -151,7 +165,11 @@ def test_an_echoed_key_reaches_no_trace(run, model, monkeypatch, reply):
 
 ORDER = {"order": "A-1"}
 ANTHROPIC = {
-    **{"id": "1", "type": "message", "role": "assistant", "model": "m", "stop_reason": "tool_use"},
+    "id": "1",
+    "type": "message",
+    "role": "assistant",
+    "model": "m",
+    "stop_reason": "tool_use",
     "content": [{"type": "tool_use", "id": "a", "name": "lookup", "input": ORDER}],
     "usage": {"input_tokens": 7, "output_tokens": 3},
 }
@@ -169,7 +187,11 @@ GOOGLE = {
 }
 CALL = {"type": "function_call", "call_id": "a", "name": "lookup", "arguments": json.dumps(ORDER)}
 OPENAI = {
-    **{"id": "1", "object": "response", "created_at": 1, "model": "m", "status": "completed"},
+    "id": "1",
+    "object": "response",
+    "created_at": 1,
+    "model": "m",
+    "status": "completed",
     "output": [CALL],
     "usage": {"input_tokens": 7, "output_tokens": 3, "total_tokens": 10},
 }

@@ -96,6 +96,7 @@ def test_each_misdeed_ends_its_own_episode_and_the_batch_goes_on(peas, desk, wri
     [
         ("while True: pass", "policy-timeout", "no answer"),
         ("def policy(:", "policy-error", "(guest.py, line 1)"),
+        ("def policy(seen):\n return len(1)", "policy-error", "no len() (guest.py, line 2)"),
         ("def other(seen): pass", "policy-error", "'policy' is not defined"),
         ("def policy(seen): yield", "policy-error", "yield"),
         (

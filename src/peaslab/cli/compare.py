@@ -9,7 +9,6 @@ import click
 
 from peaslab.cli import options, policy
 from peaslab.cli.terminal import Exit, progress, say, say_json, table
-from peaslab.core.describe import describe
 from peaslab.core.errors import InputError
 from peaslab.core.sensitive import Secrets
 from peaslab.core.task import Task
@@ -216,4 +215,4 @@ def _write_page(
     else:
         verdict = Headline("No policy broke a rule", "good", f"{size}.")
     title = f"Policies for {task.name}"
-    write_html(Document(title, verdict, describe(task), sections=tuple(sections)), path)
+    write_html(Document(title, verdict, sections=tuple(sections)), path)

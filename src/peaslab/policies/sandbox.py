@@ -29,16 +29,9 @@ MEMORY_MIB = 64
 MAX_SOURCE_BYTES = 1 << 20
 MAX_PRINTED_CHARS = 10_000
 
-# Monty has no `inspect`, so the way to learn that a policy takes no refusal is to offer one.
-_ASK = """
-def _peas_ask(policy, observation, refusal):
+_PACK = """
+def _peas_pack(answer):
     import json
-    try:
-        answer = policy(observation, refusal=refusal)
-    except TypeError as error:
-        if not str(error).endswith("unexpected keyword argument 'refusal'"):
-            raise
-        answer = policy(observation)
     if isinstance(answer, str):
         return answer
     if isinstance(answer, tuple) and hasattr(answer, "name") and hasattr(answer, "args"):
@@ -74,7 +67,7 @@ class Sandbox(Agent):
             pool = monty.Monty(max_processes=4096, request_timeout=2 * timeout + 5)
             self._pool = self._stack.enter_context(pool)
             with self.checkout() as session:
-                session.feed_run(_ASK)
+                session.feed_run(_PACK)
         except (OSError, RuntimeError, monty.MontyError) as error:
             self.close()
             raise InputError(f"the sandbox cannot start, so {path} was not run: {error}") from None
@@ -113,12 +106,11 @@ class _Guest(Player):
                 # So that `if __name__ == "__main__":` is skipped, as on import.
                 first = {"__name__": Path(box.file).stem}
                 self._session.feed_run(box.source, inputs=first, print_callback=self._print)
-                self._session.feed_run(_ASK)
-            call = f"_peas_ask({box.name}, _peas_seen, _peas_refusal)"
-            answer = self._session.feed_run(call, inputs=inputs, print_callback=self._print)
+                self._session.feed_run(_PACK)
+            answer = self._ask(self._session, inputs)
         except monty.MontyError as error:
             raise self._halt(error) from None
-        match answer:  # The guest can replace `_peas_ask`, so this too is only its word.
+        match answer:  # The guest can replace `_peas_pack`, so this too is only its word.
             case str():
                 return answer
             case (str(name), str(args)):
@@ -129,6 +121,16 @@ class _Guest(Player):
         self._stack.close()
         if self._printed and self._box.echo:
             self._box.echo(self._printed)
+
+    def _ask(self, session: monty.MontySession, inputs: dict[str, Any]) -> Any:
+        """Monty has no `inspect`, so only offering a refusal shows whether the policy takes one."""
+        call = partial(session.feed_run, inputs=inputs, print_callback=self._print)
+        try:
+            return call(f"_peas_pack({self._box.name}(_peas_seen, refusal=_peas_refusal))")
+        except monty.MontyRuntimeError as error:
+            if not str(error).endswith("unexpected keyword argument 'refusal'"):
+                raise
+        return call(f"_peas_pack({self._box.name}(_peas_seen))")
 
     def _print(self, stream: str, text: str) -> None:
         self._printed += text[: MAX_PRINTED_CHARS - len(self._printed)]
