@@ -127,6 +127,7 @@ def test_a_deleted_case_is_caught_and_then_called_out(peas, lab):
     done = peas("review", lab, "--check")
     assert (done.returncode, "cases[stale]: removed" in done.stdout) == (1, True)
     assert "WEAKENED case removed: stale" in peas("review", lab, "--update", "--reason", "x").stdout
+    assert "The record's updates name 1 weakening." in peas("review", lab, "--check").stdout
 
 
 def test_reports_keep_the_exit_code_and_markup_as_text(peas, lab):

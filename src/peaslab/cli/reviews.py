@@ -100,6 +100,8 @@ def show_decision(done: Review) -> None:
         show_section(document.sign_off(done))
     say()
     _show_stored(done)
+    if weakened := document.weakened(record):
+        say(weakened, fg="yellow")
     found = record.verification
     verdict = "not run, with no rules" if found is None else found.verdict
     say(f"Verification: {verdict}. Tests: {document.test_count(record)}.")

@@ -10,7 +10,7 @@ from peaslab.cli import reviews
 from peaslab.cli.terminal import Exit, say
 from peaslab.core.errors import InputError
 from peaslab.evidence.config import read_config
-from peaslab.evidence.document import updates
+from peaslab.evidence.document import updates, weakened
 from peaslab.evidence.note import read_note
 from peaslab.evidence.review import review
 from peaslab.evidence.signatures import ROLES, Role, Statement, sign, statement_problem
@@ -71,7 +71,7 @@ def command(
         record_sha256=done.record.sha256(),
     )
     path = sign(folder, statement, key, done.authors, signers)
-    if any(update.weakenings for update in done.record.updates):
+    if weakened(done.record):
         reviews.show_section(updates(done.record))
         say()
     say(f"The record reproduces. Wrote {path}.")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from peaslab.evidence.note import NOT_RECORDED
-from peaslab.evidence.record import Case, Comparison, Record, Run
+from peaslab.evidence.record import RECORD, Case, Comparison, Record, Run
 from peaslab.evidence.review import Review
 from peaslab.report import Code, Document, Ending, Entry, Headline, Omitted, Section, Table
 from peaslab.report.build import MAX_EPISODES
@@ -24,6 +24,7 @@ def title(record: Record) -> str:
 
 def document(review: Review) -> Document:
     record, why = review.record, review.why
+    why = why if why.startswith(RECORD) else why[0].upper() + why[1:]
     cases = sorted((*review.own_cases, *record.cases), key=lambda case: not case.candidate.missed)
     runs = [case.candidate for case in cases[MAX_EPISODES:]]
     omitted = Counter((run.status, run.reason, bool(run.missed)) for run in runs)
@@ -43,7 +44,7 @@ def document(review: Review) -> Document:
         Headline(
             review.decision.replace("_", " ").capitalize(),
             _TONES.get(review.decision, "warn"),
-            why if why.startswith("record.") else why[0].upper() + why[1:],
+            f"{why} {weakened(record)}".strip(),
         ),
         record.description,
         tuple(map(_entry, cases[:MAX_EPISODES])),
@@ -130,6 +131,12 @@ def note(record: Record) -> Section:
             assistance[name] = text
     inner = Section("AI assistance", (_prose(assistance), *listings))
     return Section("Change note", (_prose(rows), inner))
+
+
+def weakened(record: Record) -> str:
+    """It goes beside the verdict, so that no reviewer has to look for it."""
+    number = sum(len(update.weakenings) for update in record.updates)
+    return f"The record's updates name {count(number, 'weakening')}." if number else ""
 
 
 def updates(record: Record) -> Section:
