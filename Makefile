@@ -24,7 +24,8 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 # The MCP tests drive the Inspector, and stand in front of the reference filesystem server.
-node-tools: .node_cache/installed
+# Without npm those tests are skipped, except in CI.
+node-tools: $(if $(shell command -v npm),.node_cache/installed)
 
 .node_cache/installed:
 	npm install --prefix .node_cache --no-package-lock --no-audit --no-fund --ignore-scripts \

@@ -1,8 +1,22 @@
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program that pip cannot install. Without it a test is skipped, but never in CI."""
+
+    def find(name, folder=None):
+        if found := shutil.which(name, path=folder):
+            return found
+        missing = pytest.fail if os.environ.get("CI") else pytest.skip
+        return missing(f"this test needs {name}")
+
+    return find
 
 
 @pytest.fixture(scope="session")

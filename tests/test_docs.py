@@ -89,7 +89,9 @@ def check_page(name, text, folder):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_examples(page, tmp_path):
+def test_examples(page, program, tmp_path):
+    if "$ ssh-keygen" in (ROOT / page).read_text("utf-8"):
+        program("ssh-keygen")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     check_page(page, (ROOT / page).read_text("utf-8"), tmp_path)
 

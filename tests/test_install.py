@@ -24,16 +24,22 @@ def run(*command, code=0, **options):
 
 
 @pytest.fixture(scope="module")
-def repository(tmp_path_factory):
+def repository(program, tmp_path_factory):
     """What `git add .` would track now, committed to a new repository."""
     folder = tmp_path_factory.mktemp("repository")
-    for name in run("git", "ls-files", "-coz", "--exclude-standard", cwd=ROOT).split("\0"):
-        if (ROOT / name).is_file():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
-    git = ["git", "-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
-    for args in (["init"], ["add", "."], ["commit", "-m", "Snapshot"]):
-        run(*git, *args, cwd=folder)
+    git = [
+        program("git"),
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=",
+        "-c",
+        "commit.gpgsign=false",
+    ]
+    run(*git, "init", cwd=folder)
+    run(*git, "--git-dir", folder / ".git", "--work-tree", ROOT, "add", ".", cwd=ROOT)
+    run(*git, "commit", "-m", "Snapshot", cwd=folder)
+    run(*git, "checkout", ".", cwd=folder)
     return folder
 
 

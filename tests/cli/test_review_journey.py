@@ -30,7 +30,9 @@ def fresh_environment(folder):
     return python
 
 
-def test_from_a_new_task_to_exit_0(peas, tmp_path):
+def test_from_a_new_task_to_exit_0(peas, program, tmp_path):
+    program("ssh-keygen")
+
     def author(code, *args):
         done = peas(*args, cwd=tmp_path)
         assert done.returncode == code, done.stdout + done.stderr

@@ -112,5 +112,6 @@ class Keys:
 
 
 @pytest.fixture(scope="session")
-def keys(tmp_path_factory):
+def keys(program, tmp_path_factory):
+    program("ssh-keygen")
     return Keys(tmp_path_factory.mktemp("keys"))

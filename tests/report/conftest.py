@@ -1,4 +1,3 @@
-import shutil
 from pathlib import Path
 
 import pytest
@@ -13,10 +12,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(program):
     """Not for the whole run: Playwright keeps an event loop going, which would upset others."""
-    chromium = shutil.which("chromium")
-    assert chromium, "these tests need chromium on the PATH"
+    chromium = program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=chromium, args=["--disable-background-networking"]

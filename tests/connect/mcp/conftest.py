@@ -101,10 +101,6 @@ def host(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def node_tool():
-    def find(name):
-        path = ROOT / ".node_cache/node_modules/.bin" / name
-        assert path.exists(), "run `make node-tools` first"
-        return str(path)
-
-    return find
+def node_tool(program):
+    """What `make node-tools` installs."""
+    return lambda name: program(name, ROOT / ".node_cache/node_modules/.bin")
