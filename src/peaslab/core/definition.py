@@ -88,9 +88,10 @@ class _Resolver:
         if task.report is not None:
             with self.noting():
                 _report_type(task.report, "facts")
+        policy = None
         if task.policy is not None:
             with self.noting():
-                hook("policy", task.policy, ["observation"], ["refusal"], typed=False)
+                policy = hook("policy", task.policy, ["observation"], ["refusal"], typed=False)
 
         actuators: list[Actuator] = self.each("actions", task.actions, self.actuator)
         guards: list[Hook] = self.each("guards", task.guards, self.guard)
@@ -128,6 +129,7 @@ class _Resolver:
             begin=begin,
             on_message=on_message,
             sensor=sensor,
+            policy=policy,
             max_steps=task.max_steps,
             on_invalid=task.on_invalid,
             endings={a.ends.status: a for a in reversed(actuators) if a.ends and a.effect == "end"},

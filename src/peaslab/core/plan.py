@@ -53,6 +53,7 @@ class Plan(Value):
     begin: Callable[[Any], Any]
     on_message: Hook | None
     sensor: Hook
+    policy: Hook | None
     max_steps: int
     on_invalid: Stop | None
     endings: Mapping[str, Actuator]

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -172,7 +172,7 @@ class Runtime:
                 driver.note(Entry("spent", self.journal.clock(), result=noted))
 
         try:
-            return self._drive(read_policy.__wrapped__(player), driver, cancelled, note_spending)
+            return self._drive(read_policy(player), driver, cancelled, note_spending)
         finally:
             player.leave((driver.episode, driver.entries()))
 
@@ -206,7 +206,7 @@ class Runtime:
                 driver.halt(after.end.reason, after.end.message)
 
     def _agent(self, policy: Policy | None) -> Hook:
-        agent = (read_policy if isinstance(policy, Hashable) else read_policy.__wrapped__)(policy)
+        agent = read_policy(policy)
         if self._policy_timeout is None:
             return agent
         return replace(agent, function=partial(self._in_time, agent.function))

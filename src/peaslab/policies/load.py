@@ -40,7 +40,7 @@ def open_policy(task: Task, spec: str | None, choices: Choices) -> Iterator[Poli
         agent = Sandbox(task, path, name, **choices.sandbox)
     else:
         policy = load_object(spec, "policy") if spec else task.policy
-        yield policy if isinstance(policy, Agent) else read_policy.__wrapped__(policy).function
+        yield policy if isinstance(policy, Agent) else read_policy(policy).function
         return
     with agent:
         yield agent

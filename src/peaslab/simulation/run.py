@@ -33,16 +33,16 @@ def simulate(
     Each tool does the first thing that its model lists; with `fail_write`, every write fails
     instead. `answer` is what a person says when asked; without it the episode is left waiting.
     """
-    if policy is not None and isinstance(policy, Agent):
-        return play(task, case, policy, answer, fail_write)[0]
     plan, model = task.plan, task.world or world_of(task)
+    if plan.policy and (policy is None or policy is task.policy):
+        agent = plan.policy
+    elif isinstance(policy, Agent):
+        return play(task, case, policy, answer, fail_write)[0]
+    else:
+        agent = read_policy(policy)
     case = model.cases[0] if case is None else convert(case, plan.case)
     if answer not in (None, "approve", "reject"):
         raise InputError(f"answer: expected 'approve' or 'reject', got {answer!r}")
-    try:
-        agent = read_policy(policy or task.policy)
-    except TypeError:  # A callable object need not be hashable.
-        agent = read_policy.__wrapped__(policy or task.policy)
 
     try:  # The core contains what the rest of the task raises, so an error here is the world's.
         begun = start(task, model, case)
@@ -125,8 +125,15 @@ def _cancelled() -> type[BaseException]:
     return CancelledError
 
 
-@lru_cache(maxsize=32)
 def read_policy(policy: Policy | None) -> Hook:
+    try:
+        return _read_policy(policy)
+    except TypeError:  # A callable object need not be hashable.
+        return _read_policy.__wrapped__(policy)
+
+
+@lru_cache(maxsize=32)
+def _read_policy(policy: Policy | None) -> Hook:
     if policy is None:
         raise InputError("this task has no policy of its own; give one: --policy file.py:name")
     try:

@@ -72,7 +72,7 @@ class Scope:
         self.plan = self._checked_plan(task.plan)
         self.tools = [a for a in self.plan.by_name.values() if a.model]
         # Past the cache, since a callable object need not be hashable.
-        agent = None if policy is None else read_policy.__wrapped__(policy)
+        agent = None if policy is None else read_policy(policy)
         self.policy = self._checked("the policy", agent)
         noted = self.world.on_approval
         self.on_approval = noted and self._watch("`on_approval`", noted)
