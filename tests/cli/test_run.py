@@ -247,3 +247,11 @@ def test_there_is_no_progress_bar_in_a_pipe(peas, policy):
     slow = policy("time.sleep(0.55)", "return 'refuse'")
     done = peas("run", "maintenance", "-", "--json", slow, input=lines({}, {}))
     assert (len(results(done)), done.stderr) == (2, "")
+
+
+def test_a_program_that_a_policy_starts_cannot_print_among_the_results(peas, tmp_path):
+    policy = "import os\n\ndef policy(seen):\n    os.system('echo noise')\n    return 'refuse'\n"
+    (tmp_path / "noisy.py").write_text(policy)
+    done = peas("run", "maintenance", "--policy", "noisy.py", "--json", cwd=tmp_path)
+    assert json.loads(done.stdout)["status"] == "refused"
+    assert "noise" in done.stderr

@@ -6,7 +6,6 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from queue import Queue
@@ -16,7 +15,7 @@ import click
 
 from peaslab.cli import options
 from peaslab.cli import policy as policy_options
-from peaslab.cli.terminal import Exit, progress, say, table
+from peaslab.cli.terminal import Exit, json_lines, progress, say, table
 from peaslab.cli.traces import show_result
 from peaslab.core.errors import InputError
 from peaslab.core.values import to_json
@@ -77,13 +76,13 @@ def command(
     or its stored result is given. With no FILE, every unfinished episode of the task is resumed.
     """
     task = load_task(spec, settings, max_steps)
-    out, endings = sys.stdout, Counter[tuple[str, str]]()
+    endings = Counter[tuple[str, str]]()
 
     def show(result: LiveResult) -> None:
         endings[result.status, result.reason] += 1
         if as_json:
-            out.buffer.write(to_json(result.fields()) + b"\n")
-            out.buffer.flush()
+            out.write(to_json(result.fields()) + b"\n")
+            out.flush()
         elif endings.total() <= SHOWN:
             bar.hide()
             if endings.total() > 1:
@@ -93,7 +92,7 @@ def command(
             bar.update(0, f"{endings.total():,} episodes")
 
     with (
-        redirect_stdout(sys.stderr if as_json else out),  # Tools and policies may print.
+        json_lines(as_json) as out,
         open_policy(task, policy_spec, choices) as policy,
         Runtime(
             task, tools, journal, tool_timeout=tool_timeout, policy_timeout=policy_timeout

@@ -1,15 +1,14 @@
 """`peas run`"""
 
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, redirect_stdout, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import click
 
 from peaslab.cli import options, policy
-from peaslab.cli.terminal import Exit, Progress, progress, say, table
+from peaslab.cli.terminal import Exit, Progress, json_lines, progress, say, table
 from peaslab.cli.traces import show_result
 from peaslab.core.errors import InputError
 from peaslab.core.task import Task
@@ -74,7 +73,7 @@ def command(
         return show_replay(spec, row, settings, max_steps, as_json)
     task = load_task(spec, settings, max_steps)
     sizes = [Path(file).stat().st_size if Path(file).is_file() else 0 for file in files]
-    out, summary = sys.stdout, _Summary(show_all)
+    summary = _Summary(show_all)
     if html:
         from peaslab.report import Batch, write_html
 
@@ -84,7 +83,7 @@ def command(
             progress(sum(sizes) if all(sizes) else None) as bar,
             open_policy(task, policy_spec, choices) as chosen,
             ExitStack() as stack,
-            redirect_stdout(sys.stderr if as_json else out),  # A policy may print.
+            json_lines(as_json) as out,
         ):
             if not isinstance(chosen, Agent):  # An agent keeps its own time.
                 chosen = stack.enter_context(time_limit(chosen, policy_timeout))
@@ -108,9 +107,9 @@ def command(
                     summary.failed += bool(misses or "brokenRules" in fields)
                     if prompt:
                         bar.hide()
-                    out.buffer.write(to_json(fields) + b"\n")
+                    out.write(to_json(fields) + b"\n")
                     if prompt:
-                        out.buffer.flush()
+                        out.flush()
                 else:
                     summary.add(result, misses, bool(example.expect), usage, bar)
     except InputError as error:

@@ -1,13 +1,14 @@
 """What all commands share on the terminal: exit codes, safe text, tables and progress."""
 
+import os
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from enum import IntEnum
 from time import monotonic
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 
@@ -38,6 +39,22 @@ def say(text: str = "", **style: Any) -> None:
 def say_json(value: object) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(to_json(value) + b"\n")
+
+
+@contextmanager
+def json_lines(wanted: bool) -> Iterator[BinaryIO]:
+    """Stdout, for results alone. If they are `wanted`, whatever a tool, a policy or a program that
+    they start may print goes to stderr meanwhile."""
+    if not wanted:
+        yield sys.stdout.buffer
+        return
+    sys.stdout.flush()
+    with os.fdopen(os.dup(1), "wb") as results, redirect_stdout(sys.stderr):
+        os.dup2(2, 1)
+        try:
+            yield results
+        finally:
+            os.dup2(results.fileno(), 1)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], indent: str = "  ") -> None:
