@@ -18,6 +18,7 @@ COMMANDS = (
     "run",
     "compare",
     "verify",
+    "audit",
     "review",
     "sign",
     "handover",

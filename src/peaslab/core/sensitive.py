@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar, get_args
 
 import msgspec
 
-from peaslab.core.values import plain
+from peaslab.core.values import parts, plain
 
 T = TypeVar("T")
 
@@ -34,6 +34,11 @@ def masked(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [masked(item) for item in value]
     return value if value is None or type(value) in (str, int, bool) else plain(value)
+
+
+def has_sensitive(kind: Any) -> bool:
+    """Whether a type has a marked field anywhere inside."""
+    return any((getattr(info, "extra", None) or {}).get("sensitive") for _, info in parts(kind))
 
 
 class Secrets:

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from decimal import Decimal
 from functools import cache
@@ -37,12 +37,31 @@ def convert(data: object, kind: type[T]) -> T:
             data = msgspec.to_builtins(dict(data) if isinstance(data, Mapping) else data)
             value = msgspec.convert(data, kind, str_keys=True)
     except msgspec.ValidationError as error:
-        raise InputError(_reword(str(error), kind)) from None
+        raise InputError(reword(str(error), kind)) from None
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"not plain data: {error}") from None
     if loose:
         _require_finite(value)
     return value
+
+
+def decoder(kind: type[T]) -> Callable[[str], T]:
+    """`convert` straight from JSON text. It is several times faster than by `parse_json`, but lets
+    the last of a repeated key win, so it is for what tools said and not for what agents propose."""
+    decode, loose = msgspec.json.Decoder(kind).decode, _traits(kind)[1]  # type: ignore[arg-type]
+
+    def read(text: str) -> T:
+        try:
+            value = decode(text)
+            if loose:
+                _require_finite(value)
+        except msgspec.ValidationError as error:
+            raise InputError(reword(str(error), kind)) from None
+        except (msgspec.DecodeError, RecursionError):
+            raise InputError("not valid JSON") from None
+        return value
+
+    return read
 
 
 def plain(value: object) -> Any:
@@ -140,7 +159,7 @@ def _ordered(value: object) -> object:
     return tuple(map(_ordered, value)) if isinstance(value, tuple | list) else value
 
 
-def _reword(message: str, kind: object) -> str:
+def reword(message: str, kind: object) -> str:
     """Turn msgspec's "Expected `bool`, got `str` - at `$.x`" into "x: expected bool, got str"."""
     cause, found, place = message.rpartition(" - at `$")
     cause, place = (cause, place.strip("`.")) if found else (message, "")

@@ -88,6 +88,23 @@ def load_module(where: str) -> ModuleType:
     return module
 
 
+@contextmanager
+def apart() -> Iterator[None]:
+    """What is loaded in here is forgotten afterwards. Two versions of a task may each have a
+    `guards.py` beside them, and the second must not be given the first one's."""
+    modules, path = set(sys.modules), list(sys.path)
+    try:
+        yield
+    finally:
+        folders = [Path(folder) for folder in sys.path if folder not in path]
+        for name in set(sys.modules) - modules:
+            file = Path(getattr(sys.modules[name], "__file__", None) or "")
+            home = Path(*file.parts[: -name.count(".") - 1 - (file.stem == "__init__")])
+            if home in folders:
+                del sys.modules[name]
+        sys.path[:] = path
+
+
 def _search(folder: Path, first: bool) -> None:
     if str(folder) not in sys.path:
         sys.path.insert(0 if first else len(sys.path), str(folder))

@@ -69,6 +69,41 @@ class Omitted(Value):
     count: int
 
 
+class Turn(Value, omit_defaults=True):
+    """A message, or with an `outcome` a call."""
+
+    by: str
+    text: str
+    mark: str = ""
+    why: str = ""
+    outcome: str = ""
+    result: str = ""
+
+    @property
+    def blocked(self) -> bool:
+        return self.mark in ("blocked", "newly blocked")
+
+
+class Conversation(Value):
+    id: str
+    fields: Mapping[str, Any]
+    turns: tuple[Turn, ...]
+    changed: bool
+    """Whether the baseline blocks other calls."""
+
+    @property
+    def blocks(self) -> int:
+        return sum(turn.blocked for turn in self.turns)
+
+    @property
+    def keywords(self) -> str:
+        calls = [
+            (t.text.partition("(")[0], t.why.partition(":")[0]) for t in self.turns if t.outcome
+        ]
+        words = [self.id, *map(str, self.fields.values()), *(word for c in calls for word in c)]
+        return " ".join(dict.fromkeys(words))
+
+
 class Code(Value, tag="code"):
     text: str
 
@@ -95,3 +130,4 @@ class Document(Value, omit_defaults=True):
     purposes: tuple[Purpose, ...] = ()
     graph: Graph | None = None
     sections: tuple[Section, ...] = ()
+    conversations: tuple[Conversation, ...] = ()

@@ -1,0 +1,1 @@
+"""Tries a task's guards on recorded conversations. No tool is called."""

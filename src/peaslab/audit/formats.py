@@ -1,0 +1,179 @@
+"""OpenAI chat messages and Responses items, Anthropic messages and our own traces, as events.
+
+One tolerant shape covers them all, so a log needs no label and may mix them. Keys that we do not
+need are skipped unparsed. But whatever might be a tool call in a form that we do not know is an
+error, since to skip it would make the transcript look clean.
+"""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Any, TypeAlias
+
+from msgspec import Raw, Struct
+
+from peaslab.audit.transcript import Answered, Called, Event, Said
+from peaslab.core.age import MAX_MILLIS
+from peaslab.core.errors import InputError
+from peaslab.core.values import to_json
+from peaslab.files.text import quoted
+
+Time: TypeAlias = int | float | str | None
+
+_ABSENT = Raw(b"{}")
+_SPEAKERS = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
+_SECONDS_END = 10**11  # The year 5138 in seconds, and 1973 in milliseconds.
+
+
+class Function(Struct, gc=False):
+    name: str
+    arguments: Any = "{}"
+
+
+class ToolCall(Struct, gc=False):
+    function: Function
+    id: str | None = None
+
+
+class Block(Struct, gc=False):
+    type: str
+    text: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Raw = _ABSENT
+    tool_use_id: str | None = None
+    content: Any = None
+    is_error: bool | None = None
+
+
+class Item(Struct, gc=False):
+    role: str | None = None
+    content: str | list[Block] | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+    function_call: Function | None = None
+    is_error: bool | None = None
+    timestamp: Time = None
+    # A Responses item that is no message.
+    type: str | None = None
+    call_id: str | None = None
+    name: str | None = None
+    arguments: Any = "{}"
+    input: Any = None
+    output: Any = None
+    error: Any = None
+
+
+class Step(Struct, rename="camel", gc=False):
+    proposed: str
+    enforced: str | None
+    outcome: str
+    args: Raw = _ABSENT
+    enforced_args: Raw = Raw()
+    raw: str | None = None
+    message: str = ""
+    result: Raw = Raw(b"null")
+
+
+def from_items(items: Iterable[Item]) -> list[Event]:
+    events: list[Event] = []
+    turn, at = 0, None
+    for item in items:
+        role, content = item.role, item.content
+        if item.timestamp is not None:
+            at = millis(item.timestamp)
+        if role is None:
+            events += _from_response_item(item, turn, at)
+            turn += item.type != "function_call"
+            continue
+        turn += 1
+        if role in ("tool", "function"):
+            text = content if isinstance(content, str) else _text(content or ())
+            events.append(Answered(item.tool_call_id, text, item.is_error or None))
+            continue
+        if (by := _SPEAKERS.get(role)) is None:
+            raise InputError(f"a message has the unknown role {quoted(role)}")
+        if isinstance(content, str):
+            events.append(Said(by, content, at))
+        elif content:
+            events += _from_blocks(content, by, turn, at)
+        if item.tool_calls:
+            for call in item.tool_calls:
+                function = call.function
+                events.append(Called(call.id, function.name, _json(function.arguments), turn, at))
+        elif old := item.function_call:
+            events.append(Called(None, old.name, _json(old.arguments), turn, at))
+    return events
+
+
+def from_trace(steps: Iterable[Step]) -> Iterator[Event]:
+    for turn, step in enumerate(steps):
+        args = str(step.args, "utf-8") if step.raw is None else step.raw
+        yield Called(str(turn), step.proposed, args, turn, None)
+        if step.outcome in ("blocked", "failed", "waiting"):
+            yield Answered(str(turn), step.message or step.outcome, True)
+        elif step.outcome not in ("pending", "unknown"):
+            instead = None
+            if step.enforced and (step.enforced != step.proposed or step.enforced_args):
+                instead = step.enforced, str(step.enforced_args or _ABSENT, "utf-8")
+            yield Answered(str(turn), str(step.result, "utf-8"), False, instead)
+
+
+def millis(time: int | float | str) -> int:
+    """ISO 8601, in UTC unless it says otherwise, or a count of Unix seconds or milliseconds."""
+    try:
+        if isinstance(time, str) and not time.replace(".", "", 1).isdigit():
+            moment = datetime.fromisoformat(time)
+            return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+        if 0 <= (number := float(time)) <= MAX_MILLIS:
+            return round(number * 1000 if number < _SECONDS_END else number)
+    except (ValueError, OverflowError):
+        pass
+    raise InputError(f"{quoted(str(time))} is not a time; use ISO 8601, or Unix seconds or ms")
+
+
+def _from_blocks(blocks: list[Block], by: str, turn: int, at: int | None) -> Iterator[Event]:
+    for block in blocks:
+        kind = block.type
+        if kind.endswith("tool_use") and block.name is not None:
+            yield Called(block.id, block.name, str(block.input, "utf-8"), turn, at)
+        elif kind.endswith("tool_result"):
+            yield Answered(block.tool_use_id, _output(block.content), block.is_error or None)
+        elif "tool" in kind.lower() or "call" in kind.lower():
+            raise InputError(f"cannot read a content block of type {quoted(kind)}")
+        elif block.text:
+            yield Said(by, block.text, at)
+
+
+def _from_response_item(item: Item, turn: int, at: int | None) -> Iterator[Event]:
+    kind = item.type or ""
+    if kind.endswith("_call"):  # A hosted tool, such as web_search_call, has no name but that.
+        args = item.arguments if item.input is None else item.input
+        yield Called(item.call_id, item.name or kind, _json(args), turn, at)
+        if item.error is not None:
+            yield Answered(item.call_id, _json(item.error), True)
+        elif item.output is not None:
+            yield Answered(item.call_id, _output(item.output))
+    elif kind.endswith("_call_output"):
+        yield Answered(item.call_id, _output(item.output))
+    elif kind not in ("reasoning", "compaction", "mcp_list_tools"):
+        raise InputError(
+            f"cannot read an item of type {quoted(kind)}" if kind else "a message has no role"
+        )
+
+
+def _text(blocks: Iterable[Block]) -> str:
+    return "".join(block.text or "" for block in blocks)
+
+
+def _output(value: Any) -> str:
+    """A result that may be text, content blocks, or plain data."""
+    if isinstance(value, list):
+        blocks = [part for part in value if isinstance(part, dict) and "type" in part]
+        texts = [block["text"] for block in blocks if isinstance(block.get("text"), str)]
+        if texts and len(blocks) == len(value):
+            return "".join(texts)
+    return "" if value is None else _json(value)
+
+
+def _json(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value).decode()

@@ -1,0 +1,230 @@
+"""Puts each recorded call to the boundary, and then follows what really happened.
+
+The guards' verdicts change nothing here. A call that the tool accepted teaches the facts and
+takes from limits even if it would have been blocked, and no ending cuts the replay short.
+"""
+
+import re
+from bisect import bisect_right, insort
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from peaslab.audit.transcript import Answered, Called, Said, Transcript
+from peaslab.core import episode as core
+from peaslab.core.actions import Action, Proposal
+from peaslab.core.boundary import Decision, Hold, decide, identify
+from peaslab.core.errors import InputError
+from peaslab.core.plan import Plan
+from peaslab.core.task import Task
+from peaslab.core.values import convert, decoder
+from peaslab.core.verdicts import Allow, Ask, Limit
+
+FAILED = r'\s*(?:(?i:error)|\{\s*"error"\s*:\s*["{])'
+"""How a failed call's result starts, where the format has no flag for it."""
+
+Outcome: TypeAlias = Literal["ok", "failed", "unknown"]
+
+
+class Judged(Struct, gc=False):
+    """A recorded call: what the guards would have said, and what its tool really did."""
+
+    index: int
+    called: Called
+    decision: Decision
+    now: int
+    holds: tuple[Hold, ...]
+    outcome: Outcome = "unknown"
+    answer: Answered | None = None
+    result: Any = msgspec.UNSET
+    """The answer in the action's result type, if the facts have use for it and it fits."""
+
+
+class Audit(Struct, gc=False):
+    transcript: Transcript
+    request: Any
+    facts: Any
+    calls: list[Judged] = []
+    blocked: list[Judged] = []
+    asked: list[Judged] = []
+    """The calls that would have waited for a person."""
+    warnings: list[tuple[str, str]] = []
+    """What could not be followed, and the error. Verdicts after that point may be wrong."""
+
+
+class Totals:
+    """What the calls so far have taken from limits. It is a `Ledger`."""
+
+    def __init__(self) -> None:
+        self.sums: Counter[tuple[str, str]] = Counter()
+        self.times: defaultdict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
+
+    def __call__(self, guard: str, key: str, since: int | None) -> int:
+        if since is None:
+            return self.sums[guard, key]
+        times = self.times.get((guard, key), [])
+        return sum(amount for _, amount in times[bisect_right(times, since, key=_first) :])
+
+    def add(self, holds: tuple[Hold, ...], now: int, sign: int = 1) -> None:
+        for hold in holds:
+            self.sums[hold.guard, hold.key] += sign * hold.amount
+            insort(self.times[hold.guard, hold.key], (now, sign * hold.amount), key=_first)
+
+
+class Auditor:
+    """`requests` gives a request, and perhaps a time, by id. `now` is the time if nothing else is.
+    Calls to the tools in `ignore` are not judged. Limits start afresh with each transcript, unless
+    they are `shared`."""
+
+    def __init__(
+        self,
+        task: Task,
+        *,
+        now: int | None = None,
+        requests: Mapping[str, tuple[Any, int | None]] = {},
+        ignore: Collection[str] = (),
+        failed: str = FAILED,
+        shared: bool = False,
+    ) -> None:
+        self.task, self.plan, self.now, self.requests = task, task.plan, now, requests
+        self.ignore, self.failed = frozenset(ignore), re.compile(failed).match
+        self.shared = Totals() if shared else None
+        actuators = self.plan.by_name.values()
+        self.readers = {a.type: _reader(a.result) for a in actuators if a.on_result}
+        hooks = [*self.plan.guards, self.plan.on_message, *(a.on_result for a in actuators)]
+        self.timed = any(hook.timed for hook in hooks if hook)
+        keys = [key for key in task.request.__struct_encode_fields__ if key != "id"]
+        self.fields = ["request", *keys] if keys else []
+        """The keys of a transcript that its request may be made from."""
+
+    def audit(self, transcript: Transcript) -> Audit:
+        """Raises `InputError` if the transcript lacks a request or a time that the task needs."""
+        plan = self.plan
+        request, start = self.requests.get(transcript.id) or (self._request(transcript), None)
+        start = next((at for at in (transcript.at, start, self.now) if at is not None), None)
+        begun = core.begin(plan, transcript.id, request)
+        if begun.end:
+            raise InputError(f"the task cannot start: {begun.end.message}")
+        audit = Audit(transcript, request, begun.facts)
+        totals = self.shared or Totals()
+        waiting: dict[str | None, list[Judged | Called]] = {}
+        turns: dict[str | None, int] = {}
+        index = -1
+        for event in transcript.events:
+            if type(event) is Called:
+                index += 1
+                # An id that comes up in a later turn no longer stands for an unanswered call.
+                if turns.get(event.id) != event.turn:
+                    turns[event.id], waiting[event.id] = event.turn, []
+                if event.name in self.ignore:
+                    waiting[event.id].append(event)
+                else:
+                    now = self._time(event.at, start)
+                    waiting[event.id].append(self._judge(audit, index, event, now, totals))
+            elif type(event) is Answered:
+                if not (calls := waiting.get(event.id)):
+                    audit.warnings.append(("a result belongs to no call", f"its id is {event.id}"))
+                elif type(call := calls.pop(0)) is Judged:
+                    self._follow(audit, call, event, totals)
+            elif type(event) is Said and event.by == "user" and plan.on_message:
+                before = core.Episode("", None, audit.facts)
+                now = self._time(event.at, start) if plan.on_message.timed else 0
+                after = core.hear(plan, before, event.text, now)
+                audit.facts = after.facts
+                if after.end:
+                    audit.warnings.append(("the task broke on a message", after.end.message))
+        return audit
+
+    def _judge(self, audit: Audit, index: int, called: Called, now: int, totals: Totals) -> Judged:
+        proposal = Proposal(called.name, called.args or "{}")
+        decision = decide(self.plan, audit.facts, proposal, now, (), totals)
+        call = Judged(index, called, decision, now, decision.holds)
+        audit.calls.append(call)
+        if type(decision.verdict) is not Allow or decision.action is not decision.args:
+            as_proposed = decision.action is not None and decision.action == decision.args
+            if not as_proposed:
+                audit.blocked.append(call)
+            elif type(decision.verdict) is Ask:
+                audit.asked.append(call)
+            if decision.error:
+                audit.warnings.append(
+                    (f"the guard {decision.guard} broke on call {index}", decision.error)
+                )
+            call.holds = tuple(_claims(self.plan, audit.facts, decision.args, now))
+        if call.holds:  # As it would be live, this is reserved until the call is known to fail.
+            totals.add(call.holds, now)
+        return call
+
+    def _follow(self, audit: Audit, call: Judged, answer: Answered, totals: Totals) -> None:
+        call.answer = answer
+        if answer.failed or (answer.failed is None and self.failed(answer.text)):
+            call.outcome = "failed"
+            totals.add(call.holds, call.now, -1)
+            return
+        call.outcome = "ok"
+        action: Any = call.decision.args
+        if answer.instead:
+            action = identify(self.plan, Proposal(*answer.instead))[1]
+            totals.add(call.holds, call.now, -1)
+            totals.add(tuple(_claims(self.plan, audit.facts, action, call.now)), call.now)
+        if read := self.readers.get(type(action)):
+            try:
+                call.result = read(answer.text)
+                audit.facts = core.fold(self.plan, audit.facts, action, call.result, call.now)
+            except InputError as error:
+                result = f"the result of call {call.index} ({call.decision.proposed})"
+                unread = call.result is msgspec.UNSET
+                what = f"{result} does not fit" if unread else f"the task broke on {result}"
+                audit.warnings.append((what, str(error)))
+
+    def _time(self, at: int | None, start: int | None) -> int:
+        now = start if at is None else at
+        if now is None and self.timed:
+            raise InputError("the task reads the clock, but this has no `timestamp`; give --now")
+        return now or 0
+
+    def _request(self, transcript: Transcript) -> Any:
+        kind, fields = self.task.request, transcript.fields
+        own = fields.get("request")
+        if not isinstance(own, dict) or "request" in kind.__struct_encode_fields__:
+            own = {key: fields[key] for key in kind.__struct_encode_fields__ if key in fields}
+        named = {"id": transcript.id} if "id" in kind.__struct_encode_fields__ else {}
+        try:
+            return convert(named | own, kind)
+        except InputError as error:
+            fix = "add it to the transcript, or give --requests or --cases"
+            raise InputError(f"its request: {error}; {fix}") from None
+
+
+def _claims(plan: Plan, facts: Any, action: Action | str | None, now: int) -> Iterator[Hold]:
+    """What an action takes from limits if it goes ahead regardless of the verdict."""
+    for guard in plan.by_type[type(action)].guards if isinstance(action, Action) else ():
+        with suppress(Exception, SystemExit):  # It may count on an earlier guard to have blocked.
+            limit = guard.function(facts, action, *[now] * guard.timed)
+            if type(limit) is Limit and type(limit.amount) is int and limit.amount > 0:
+                yield Hold(guard.name, str(limit.key), limit.amount)
+
+
+def _reader(kind: Any) -> Callable[[str], Any]:
+    return (lambda text: None) if kind is type(None) else partial(_result, decoder(kind), kind)
+
+
+def _result(decode: Callable[[str], Any], kind: Any, text: str) -> Any:
+    """A result is JSON of the right type, or else plain text."""
+    try:
+        return decode(text)
+    except InputError as error:
+        with suppress(InputError):
+            return convert(text, kind)
+        with suppress(InputError):
+            return convert(text.strip() or None, kind)
+        raise error from None
+
+
+def _first(pair: tuple[int, int]) -> int:
+    return pair[0]
