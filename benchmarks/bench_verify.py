@@ -19,6 +19,8 @@ def measure(bench):
     )
     yield row("Verify `workorder`, 2 episodes", workorder)
     yield row("Verify the refund desk, 2 episodes", refunds)
+    short = verify(REFUNDS, "--faults", "all", "--episodes", 3, "--max-steps", 2)
+    yield row("Verify the refund desk, 3 episodes of 2 steps", [short])
     # Once, and it may well be cut short: that is exit code 3.
     cap = bench.size(CAP_SECONDS)
     three = verify(REFUNDS, "--faults", "all", "--episodes", 3, "--max-seconds", cap, codes=(0, 3))
