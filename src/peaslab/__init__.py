@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from peaslab.live.result import Reply
     from peaslab.live.runtime import Runtime
     from peaslab.live.session import Session
-    from peaslab.policies.llm import LLM as LLM
+    from peaslab.policies.llm import LLM
     from peaslab.policies.sandbox import Sandbox as Sandbox
     from peaslab.verification.replay import replay
     from peaslab.verification.verdict import Verification, verify
@@ -49,7 +49,9 @@ else:
         return getattr(import_module(f"peaslab.{_LAZY[name]}"), name)
 
 
+# Sandbox is left out: `from peaslab import *` must work without the sandbox extra.
 __all__ = [
+    "LLM",
     "Action",
     "Age",
     "Allow",

@@ -47,14 +47,7 @@ SHOWN = 10
     metavar="N",
     help="Episodes to run at once.",
 )
-@click.option(
-    "--tool-timeout",
-    type=float,
-    default=TOOL_TIMEOUT,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long one call may take before its outcome counts as unknown.",
-)
+@options.tool_timeout(default=TOOL_TIMEOUT)
 @options.as_json
 def command(
     spec: str,

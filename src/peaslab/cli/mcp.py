@@ -56,14 +56,7 @@ def _address(ctx: click.Context, _: click.Parameter, text: str | None) -> tuple[
 @options.journal
 @options.settings
 @options.max_steps
-@click.option(
-    "--tool-timeout",
-    type=float,
-    default=TOOL_TIMEOUT,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long one call may take before its outcome counts as unknown.",
-)
+@options.tool_timeout(default=TOOL_TIMEOUT)
 def command(
     spec: str,
     request: str | None,

@@ -1,5 +1,6 @@
 """Options that mean the same in every command."""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -64,6 +65,15 @@ policy_timeout = click.option(
     show_default=True,
     metavar="SECONDS",
     help="How long the policy may take over one proposal.",
+)
+# Each command passes the default, since importing the runtime here would slow all the others.
+tool_timeout = partial(
+    click.option,
+    "--tool-timeout",
+    type=float,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long one call may take before its outcome counts as unknown.",
 )
 journal = click.option(
     "--journal",
