@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import peaslab
-from peaslab import Action, Deny, Limit, Meta, Outcome, Refusal, Start, Stop, Value, Verdict
+from peaslab import Action, Deny, Limit, Meta, Refusal, Start, Stop, Value, Verdict
 
 Seats = Annotated[int, Meta(ge=1, le=6)]
 
@@ -36,8 +36,7 @@ class Book(peaslab.Once):
 
     seats: Seats
 
-    def on_result(self, facts: Facts, result: None) -> Outcome:
-        return Outcome("ok", stop=Stop("booked", "done"))
+    ends = Stop("booked", "done")
 
 
 class Escalate(peaslab.End):
