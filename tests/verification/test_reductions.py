@@ -89,7 +89,7 @@ def aimed(function, kind, name=None):
     return function
 
 
-def random_task(seed):
+def random_task(seed, chatty=False):
     """A task, and the options to verify it with."""
     dice = Random(seed)
 
@@ -222,6 +222,14 @@ def random_task(seed):
     odds = dice.choice([0.15, 0.3, 0.6])
     faults = [fault for fault in FAULTS if chance(0.5 if fault == "time" else odds)]
     options = {"policy": policy if chance(0.4) else None, "faults": faults, "episodes": episodes}
+
+    def listen(facts, text, now):
+        return replace(facts, known=pick([0, 1, 2], seed, facts.known, text, now))
+
+    if chatty:
+        messages = ["yes", "no"][: dice.choice([1, 2])]
+        world = replace(task.world, messages=messages, max_messages=dice.choice([1, 2]))
+        task = replace(task, on_message=maybe_timed(listen, chance(clocked)), world=world)
     return task, [*proposals, "nonsense"], options
 
 
@@ -241,6 +249,7 @@ class State(Value):
     now: int = 100
     faults: int = 0
     changes: int = 0
+    said: int = 0
 
 
 class Naive:
@@ -299,6 +308,9 @@ class Naive:
         def to(episode, **more):
             return put(state, at, replace(agent, episode=episode), **more)
 
+        if episode.phase == "ready" and state.said < self.model.max_messages:
+            for text in self.model.messages:
+                yield to(core.hear(plan, episode, text, now), said=state.said + 1)
         if episode.phase == "ready" and self.policy:
             yield to(turn(plan, episode, self.policy, now, others))
         elif episode.phase == "ready":
@@ -411,9 +423,9 @@ def compare(task, proposals, options, limit=5_000):
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
-@given(st.integers(0, 2**32))
-def test_the_search_finds_every_world_by_a_shortest_run(seed):
-    assume(compare(*random_task(seed), limit=1_500))
+@given(st.integers(0, 2**32), st.booleans())
+def test_the_search_finds_every_world_by_a_shortest_run(seed, chatty):
+    assume(compare(*random_task(seed, chatty), limit=1_500))
 
 
 @pytest.mark.parametrize("seed", [2, 19, 23, 62, 77, 90, 114, 124, 225, 274, 585, 663, 791])
@@ -479,6 +491,19 @@ def corner(tools, guards, steps, policy=None, faults=(), episodes=1, **world):
     )
     options = {"policy": policy, "faults": faults, "episodes": episodes}
     return task, [Look(), Put(), Mark(), Leave()], options
+
+
+@pytest.mark.parametrize("most", [1, 2, 3])
+def test_messages_take_no_steps_but_have_a_bound_of_their_own(most):
+    def listen(facts, text):
+        return replace(facts, known=facts.known + 1)
+
+    def write(log, action: Mark, call):
+        yield logged(log, str(call.facts.known)), None
+
+    task, proposals, options = corner([peek, note, write], [], 2)
+    world = replace(task.world, messages=["more"], max_messages=most)
+    assert compare(replace(task, on_message=listen, world=world), proposals, options)
 
 
 def test_a_late_read_lands_where_the_guards_would_not_send_it():

@@ -288,7 +288,11 @@ class _Resolver:
             )
         if any(type(ms) is not int or ms < 1 for ms in self.each("waits", world.waits, _same)):
             self.problems.append("`waits` must be whole numbers of milliseconds, from 1 up")
-        for name in ("max_faults", "max_changes"):
+        if any(type(text) is not str for text in self.each("messages", world.messages, _same)):
+            self.problems.append("`messages` must be strings")
+        if world.messages and self.task.on_message is None:
+            self.problems.append("nothing would hear `messages`; give the task `on_message`")
+        for name in ("max_faults", "max_changes", "max_messages"):
             if type(getattr(world, name)) is not int or getattr(world, name) < 1:
                 self.problems.append(f"`{name}` must be a whole number from 1 up")
         if not isinstance(world.assume, dict):

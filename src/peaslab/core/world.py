@@ -44,6 +44,8 @@ class World(Value, kw_only=True):
     """How many calls may go wrong, or approvals run out after the yes, in one verified run."""
     max_changes: int = 2
     """How many changes there may be in one."""
+    max_messages: int = 2
+    """How many of `messages` may be said in one. They take no steps."""
     assume: Mapping[Fault, str] = {}
     """The faults that cannot happen here, each with the reason."""
 

@@ -111,6 +111,8 @@ def _label(task: Task, events: Iterable[Event], secrets: Secrets) -> str:
             args = typed_args(task, event)
             malformed = "malformed " if args is None else ""
             words.append(malformed + phrase(secrets.hide(event.name), secrets.hide(args)))
+        elif event.kind == "say":
+            words.append(f"user: {secrets.hide(event.name)}")
         elif event.kind == "time":
             words.append(f"time +{event.ms:,} ms")
         else:

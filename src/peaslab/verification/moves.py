@@ -23,7 +23,7 @@ from peaslab.verification.identity import exact
 Kind: TypeAlias = Literal[
     "propose", "approve", "reject", "expire", "lapse", "resend", "settle", "dismiss",
     "reply", "slow", "arrive", "lost", "crash-after", "fail", "timeout", "late", "crash-before",
-    "land", "stray", "time", "change",
+    "land", "stray", "time", "change", "say",
 ]  # fmt: skip
 
 UNANSWERED: dict[Kind, Fault] = {"timeout": "fail", "late": "late", "crash-before": "crash"}
@@ -43,7 +43,7 @@ class Event(Value, omit_defaults=True):
     kind: Kind
     episode: int = 0
     name: str = ""
-    """The action that is proposed, or the change that is made."""
+    """The action that is proposed, the change that is made, or what the user says."""
     args: Any = None
     """The proposal's arguments, or the text that stood for them."""
     which: int = 0
@@ -88,7 +88,7 @@ def possible(seat: Seat) -> Iterator[tuple[Kind, int]]:
     """Each kind of event that this seat is open to, with its `which`."""
     episode = seat.episode
     if episode.phase == "ready":
-        yield "propose", 0
+        yield from (("propose", 0), ("say", 0))
     elif episode.phase == "asking":
         yield from (("approve", 0), ("reject", 0), ("expire", 0))
     elif seat.slow:
@@ -123,9 +123,12 @@ def sender(seat: Seat, kind: Kind, which: int) -> Episode:
 def advance(
     plan: Plan, seat: Seat, kind: Kind, which: int, result: Any, now: int, others: Ledger
 ) -> Seat:
-    """Any event but a proposal. `result` is the model's, for the kinds that run the tool."""
+    """Any event but a proposal. `result` is the model's, for the kinds that run the tool, or else
+    what the user says."""
     episode = seat.episode
     match kind:
+        case "say":
+            return replace(seat, episode=core.hear(plan, episode, result, now))
         case "approve":
             return replace(seat, episode=core.approve(plan, episode, now, others))
         case "reject":

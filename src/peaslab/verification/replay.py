@@ -106,7 +106,7 @@ class _Run:
             return None
         others = [other for other in self.seats if other is not seat]
         ledger = partial(total, [hold for other in others for hold in core.reserved(other.episode)])
-        episode, result = seat.episode, None
+        episode, result = seat.episode, event.name if kind == "say" else None
         if kind == "propose":
             sensor = plan.sensor
             seen = sensor.function(episode.facts, *[now] * sensor.timed)

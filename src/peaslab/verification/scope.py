@@ -46,6 +46,9 @@ class Bounds(Value):
     fuzzed: int = 0
     lapses: bool = False
     """Whether approvals ran out after the yes. Each time counts towards `max_faults`."""
+    messages: tuple[str, ...] = ()
+    """What the user may say between two steps, up to `max_messages` times in a run."""
+    max_messages: int = 0
 
 
 class Widen(BaseException):
@@ -136,6 +139,8 @@ class Scope:
             arguments=() if self.policy else self.arguments,
             rules=tuple(rule.name for rule in plan.always + plan.sometimes),
             lapses=self.asked and "time" in self.faults,
+            messages=tuple(world.messages),
+            max_messages=world.max_messages if world.messages else 0,
         )
 
     def note(self, episode: Episode) -> None:
@@ -162,6 +167,7 @@ class Scope:
         plan = self.plan
         hooks = [*plan.guards, *(plan.changes if self.changing else ())]
         hooks += [h for a in self.tools for h in (a.on_result, a.on_failure, a.model) if h]
+        hooks += [plan.on_message] if plan.on_message else []
         timed = any(hook.timed for hook in hooks + [plan.sensor] * bool(self.policy))
         waits = {*(self.world.waits or DEFAULT_WAITS * timed)}
         self.waits = tuple(sorted(waits | self.windows)) if "time" in self.faults else ()
@@ -214,6 +220,7 @@ class Scope:
             by_type={a.type: a for a in by_name.values()},
             guards=tuple(guards.values()),
             begin=self._watch("`facts`", plan.begin),
+            on_message=self._checked("`on_message`", plan.on_message),
             sensor=self._checked("the sensor", plan.sensor),
             always=each("rule", plan.always),
             sometimes=each("rule", plan.sometimes),

@@ -1,7 +1,7 @@
 """Breadth-first search, so the first broken rule that it meets is at the end of a shortest run.
 
-What a run has left to spend (each episode's steps, its faults and its changes) is kept beside
-its state, not in it. A state is expanded again only if it is reached with more left of something.
+What a run has left to spend (each episode's steps, its faults, changes and messages) is kept
+beside its state, not in it. A state is expanded again only if it is reached with more of one left.
 """
 
 import sys
@@ -15,7 +15,7 @@ from peaslab.simulation.models import satisfies
 from peaslab.verification.moves import Event
 from peaslab.verification.purity import OutOfMemory
 from peaslab.verification.scope import Scope, Widen
-from peaslab.verification.space import CHANGE, FAULT, FREE, MASK, STEP, Move, Space
+from peaslab.verification.space import CHANGE, FAULT, FREE, MASK, MESSAGE, STEP, Move, Space
 
 
 class Budget(Value):
@@ -63,13 +63,16 @@ class Search:
         # Spending too much of one borrows that bit, and so one subtraction compares them all.
         scope = space.scope
         amounts = [scope.plan.max_steps] * scope.episodes
-        amounts += [scope.world.max_faults, scope.world.max_changes]
+        amounts += [scope.world.max_faults, scope.world.max_changes, scope.world.max_messages]
         width = max(amounts).bit_length() + 1
         units = [1 << place * width for place in range(len(amounts))]
         self.spare = sum(units) << width - 1
         self.full = self.spare + sum(a * unit for a, unit in zip(amounts, units, strict=True))
-        *steps, fault, change = units
-        self.prices = [{FREE: 0, STEP: s, FAULT: fault, STEP + FAULT: s + fault} for s in steps]
+        *steps, fault, change, message = units
+        self.prices = [
+            {FREE: 0, STEP: step, FAULT: fault, STEP + FAULT: step + fault, MESSAGE: message}
+            for step in steps
+        ]
         self.prices.append({FREE: 0, CHANGE: change})
         self.can_step = cache(self._can_step)
 

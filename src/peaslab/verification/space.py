@@ -43,7 +43,7 @@ Others: TypeAlias = tuple[int, ...]
 Move: TypeAlias = tuple[Any, Any, int, int, Sequence[int]]
 """Up to two events, a cost, and the next state without its world, for each of these worlds."""
 
-FREE, STEP, FAULT, CHANGE = 0, 1, 2, 4
+FREE, STEP, FAULT, CHANGE, MESSAGE = 0, 1, 2, 4, 8
 """What a move costs. A step that meets a fault costs the sum."""
 
 
@@ -114,7 +114,7 @@ class Space:
         elif first:
             if first.kind == "approve" and self.scope.on_approval:
                 here = self.scope.on_approval(here, seat.episode.decision.action)
-            seat = moves.advance(self.plan, seat, first.kind, first.which, None, now, ledger)
+            seat = moves.advance(self.plan, seat, first.kind, first.which, first.name, now, ledger)
             yield replace(first, episode=index)
         if last:
             kind, which, result = last
@@ -169,6 +169,8 @@ class Space:
         for kind, which in moves.possible(value):
             if kind == "propose":
                 events += self.proposals(seat, clock, others) if can_step else []
+            elif kind == "say":
+                events += self.messages(seat, clock) if can_step else []
             elif kind == "reject" and any_policy:
                 continue
             elif kind in moves.BETWEEN_CALLS or (kind == "lapse" and self.may_lapse(value)):
@@ -190,6 +192,11 @@ class Space:
         for index in range(1 if self.scope.policy else len(self.scope.proposals)):
             after = self.once(partial(self.propose, index), seat, clock, others, index)
             yield Event("propose", which=index), STEP, after
+
+    def messages(self, seat: int, clock: int) -> Iterator[tuple[Event, int, int]]:
+        for text in self.scope.world.messages:
+            after = self.advance(seat, "say", 0, self.results.number(text), clock, ())
+            yield Event("say", name=text), MESSAGE, after
 
     def propose(self, index: int, seat: Seat, now: int, ledger: Ledger) -> Seat:
         plan, policy, episode = self.plan, self.scope.policy, seat.episode

@@ -43,6 +43,8 @@ def tell(event: Event, before: Seat, after: Seat, result: Any, just_named: bool)
     if kind == "propose":
         decision = episode.decision
         return f"The agent proposes {phrase(decision.proposed, decision.args)}. {_ruling(episode)}"
+    if kind == "say":
+        return f"The user says {readable(event.name)}."
     call = _action(sender(before, kind, event.which))
     it = "The call" if just_named else f"The call to {call}"
     does = f"is refused ({str(result).rstrip('.')})" if isinstance(result, Failed) else "runs"

@@ -190,6 +190,9 @@ def _complete(found: Verification, scope: Scope, search: Search) -> Verification
     if "policy-timeout" in scope.errors:
         why = "the policy ran out of time, so what it would have proposed is unknown"
         return replace(found, verdict="inconclusive", why=why)
+    if scope.plan.on_message and not scope.world.messages:
+        why = "the task listens to its user, who never spoke; add some World(messages=...)"
+        return replace(found, verdict="inconclusive", why=why)
     if search.unmet:
         unmet = tuple(Violation(r.name, "sometimes", r.doc, (), None) for r in search.unmet)
         return replace(found, verdict="violated", violations=unmet)
