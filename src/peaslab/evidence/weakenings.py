@@ -80,7 +80,7 @@ def _verification(old: Record, new: Record) -> Iterator[str]:
 
 
 def _narrowed(was: Bounds, now: Bounds) -> Iterator[str]:
-    for name in ("cases", "episodes", "max_steps", "max_faults", "max_changes", "max_messages"):
+    for name in ("cases", "episodes", "max_steps", "max_faults", "max_changes"):
         if getattr(now, name) < getattr(was, name):
             yield f"{name} from {getattr(was, name):,} to {getattr(now, name):,}"
     if "time" in now.faults:
@@ -89,8 +89,11 @@ def _narrowed(was: Bounds, now: Bounds) -> Iterator[str]:
         )
     if "change" in now.faults:
         yield from (f"the change {name} is left out" for name in _gone(was.changes, now.changes))
-    for text in _gone(was.messages, now.messages):
-        yield f"the user no longer says {readable(text)}"
+    if was.user:
+        for text in _gone(was.user.messages, now.user.messages if now.user else ()):
+            yield f"the user no longer says {readable(text)}"
+        if now.user and now.user.max_messages < was.user.max_messages:
+            yield f"max_messages from {was.user.max_messages:,} to {now.user.max_messages:,}"
     kept = {told.action: told.values for told in now.arguments}
     for told in was.arguments:
         for key, values in told.values.items():

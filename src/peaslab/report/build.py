@@ -161,10 +161,11 @@ def hide_verification(task: Task, found: Verification) -> Verification:
     """A copy for other people. Where it hides anything, its counterexamples no longer replay."""
     secrets = Secrets(_given(task), [_played(task, each) for each in found.violations])
     tried = tuple(_hide_arguments(task, told, secrets) for told in found.bounds.arguments)
-    said = tuple(secrets.hide(found.bounds.messages))
+    if user := found.bounds.user:
+        user = replace(user, messages=tuple(secrets.hide(user.messages)))
     return replace(
         found,
-        bounds=replace(found.bounds, arguments=tried, messages=said),
+        bounds=replace(found.bounds, arguments=tried, user=user),
         violations=tuple(_hide_violation(task, each, secrets) for each in found.violations),
         warnings=tuple(secrets.hide(found.warnings)),
     )

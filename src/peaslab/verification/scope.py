@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import combinations_with_replacement
 from typing import Any
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from peaslab.core.actions import Action
@@ -23,6 +24,13 @@ from peaslab.verification.purity import repeated
 MAX_EPISODES = 8
 MAX_STARTS = 1_000_000
 DEFAULT_WAITS = (1_000, 3_600_000, 10 * 365 * 86_400_000)
+
+
+class User(Value):
+    """What the user may say between two steps, and how many times in a run."""
+
+    messages: tuple[str, ...]
+    max_messages: int
 
 
 class Bounds(Value):
@@ -46,9 +54,8 @@ class Bounds(Value):
     fuzzed: int = 0
     lapses: bool = False
     """Whether approvals ran out after the yes. Each time counts towards `max_faults`."""
-    messages: tuple[str, ...] = ()
-    """What the user may say between two steps, up to `max_messages` times in a run."""
-    max_messages: int = 0
+    user: User | UnsetType = UNSET
+    """Left out if the task listens to nobody."""
 
 
 class Widen(BaseException):
@@ -139,8 +146,7 @@ class Scope:
             arguments=() if self.policy else self.arguments,
             rules=tuple(rule.name for rule in plan.always + plan.sometimes),
             lapses=self.asked and "time" in self.faults,
-            messages=tuple(world.messages),
-            max_messages=world.max_messages if world.messages else 0,
+            user=User(tuple(world.messages), world.max_messages) if world.messages else UNSET,
         )
 
     def note(self, episode: Episode) -> None:

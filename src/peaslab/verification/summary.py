@@ -29,9 +29,9 @@ def bounds_table(bounds: Bounds) -> list[tuple[str, str]]:
     if "change" in bounds.faults:
         listed = f"up to {bounds.max_changes} of {', '.join(bounds.changes)}"
         rows.append(("changes", listed if bounds.changes else "the world declares none"))
-    if bounds.messages:
-        said = " | ".join(to_json(text).decode() for text in bounds.messages)
-        rows.append(("user", f"says up to {bounds.max_messages} of {said}"))
+    if user := bounds.user:
+        said = " | ".join(to_json(text).decode() for text in user.messages)
+        rows.append(("user", f"says up to {user.max_messages} of {said}"))
     rows += [("tried", _tried(told)) for told in bounds.arguments if told.values]
     if bounds.fuzzed:
         rows.append(("fuzzed", f"{bounds.fuzzed:,} more sets of arguments"))
