@@ -25,7 +25,8 @@ def masked(value: Any) -> Any:
         config, hidden = value.__struct_config__, _marked(type(value))
         data: dict[str, Any] = {} if config.tag_field is None else {config.tag_field: config.tag}
         for name, key in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
-            data[key] = HIDDEN if name in hidden else masked(getattr(value, name))
+            if (item := getattr(value, name)) is not msgspec.UNSET:
+                data[key] = HIDDEN if name in hidden else masked(item)
         return data
     if isinstance(value, Mapping):
         return {_key(key): masked(item) for key, item in value.items()}
@@ -36,9 +37,13 @@ def masked(value: Any) -> Any:
     return value if value is None or type(value) in (str, int, bool) else plain(value)
 
 
-def has_sensitive(kind: Any) -> bool:
-    """Whether a type has a marked field anywhere inside."""
-    return any((getattr(info, "extra", None) or {}).get("sensitive") for _, info in parts(kind))
+def sensitive_keys(kind: Any) -> set[str]:
+    """The JSON key of each marked field anywhere inside a type, or "" if it is marked itself."""
+    keys = {""} if _has_mark(kind) else set()
+    for _, info in parts(kind):
+        if isinstance(info, msgspec.inspect.StructType):
+            keys |= {field.encode_name for field in info.fields if field.name in _marked(info.cls)}
+    return keys
 
 
 class Secrets:
@@ -83,7 +88,7 @@ def _secrets(value: Any, marked: bool) -> Iterator[str]:
     elif isinstance(value, tuple | list | frozenset | set):
         for item in value:
             yield from _secrets(item, marked)
-    elif marked and value is not None and not isinstance(value, bool):
+    elif marked and value not in (None, msgspec.UNSET) and not isinstance(value, bool):
         yield str(plain(value))
 
 
