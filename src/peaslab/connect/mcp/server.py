@@ -13,10 +13,10 @@ from mcp.server.auth.middleware.auth_context import get_access_token
 
 from peaslab.connect.mcp.callers import Caller, Requests
 from peaslab.connect.mcp.result import ToolResult
+from peaslab.connect.replies import for_model, shows_result
 from peaslab.core.actions import Proposal
 from peaslab.core.errors import InputError
 from peaslab.core.schemas import ToolSchema, tool_schemas
-from peaslab.core.task import Task
 from peaslab.core.values import convert, plain, to_json
 from peaslab.live.driver import Stopped
 from peaslab.live.result import Reply
@@ -43,7 +43,6 @@ class Gateway:
         self._requests = Requests(runtime, request_file)
         self._only = None if by_token else self._new_caller(self._requests.only())
         self._by_token: dict[str, Caller] = {}
-        self._shown = _shown(runtime.task)
         self._tools = {tool.name: _tool(tool) for tool in tool_schemas(runtime.task)}
         self.server: Server[Any] = Server(
             runtime.task.name,
@@ -111,39 +110,22 @@ class Gateway:
         return types.ReadResourceResult(contents=[found])
 
     async def _result(self, reply: Reply, caller: Caller) -> types.CallToolResult:
-        data: dict[str, Any] = {"status": reply.status, "reason": reply.reason}
-        if reply.ok and reply.step and reply.step.enforced in self._shown:
+        seen: dict[str, Any] = {}
+        if shows_result(self._runtime.task, reply):
             if self._forwards:
                 with suppress(ValueError):  # Its `on_result`, or a person, chose another shape.
                     whole = plain(convert(reply.result, ToolResult))
                     return types.CallToolResult.model_validate(whole)
-            data["result"] = reply.result
+            seen["result"] = reply.result
         else:
             with suppress(Exception):  # The call is over, so even a broken sensor stops no reply.
-                data["observation"] = await caller.observe()
-        if reply.refusal:
-            data["refusal"] = reply.refusal
-        if reply.ticket:
-            data["ticket"] = reply.ticket
+                seen["observation"] = await caller.observe()
+        data = for_model(reply, **seen)
         return types.CallToolResult(
             content=[types.TextContent(text=to_json(data).decode())],
             structured_content=plain(data),
             is_error=not reply.ok,
         )
-
-
-def _shown(task: Task) -> set[str]:
-    """The actions whose results the agent may see as they came.
-
-    A sensor or an `on_result` is where an author leaves things out, such as another customer's
-    order. So either one hides the result, unless the action says `shows_result = True`.
-    """
-    return {
-        name
-        for name, actuator in task.plan.by_name.items()
-        if actuator.effect != "end"
-        and getattr(actuator.type, "shows_result", not (task.sensor or actuator.on_result)) is True
-    }
 
 
 def _tool(schema: ToolSchema) -> types.Tool:
