@@ -25,8 +25,7 @@ def masked(value: Any) -> Any:
         config, hidden = value.__struct_config__, _marked(type(value))
         data: dict[str, Any] = {} if config.tag_field is None else {config.tag_field: config.tag}
         for name, key in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
-            if (item := getattr(value, name)) is not msgspec.UNSET:
-                data[key] = HIDDEN if name in hidden else masked(item)
+            data[key] = HIDDEN if name in hidden else masked(getattr(value, name))
         return data
     if isinstance(value, Mapping):
         return {_key(key): masked(item) for key, item in value.items()}
@@ -88,7 +87,7 @@ def _secrets(value: Any, marked: bool) -> Iterator[str]:
     elif isinstance(value, tuple | list | frozenset | set):
         for item in value:
             yield from _secrets(item, marked)
-    elif marked and value not in (None, msgspec.UNSET) and not isinstance(value, bool):
+    elif marked and value is not None and not isinstance(value, bool):
         yield str(plain(value))
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import combinations_with_replacement
 from typing import Any
 
-from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from peaslab.core.actions import Action
@@ -33,7 +32,7 @@ class User(Value):
     max_messages: int
 
 
-class Bounds(Value):
+class Bounds(Value, omit_defaults=True):
     """All that a verdict rests on."""
 
     policy: str
@@ -50,11 +49,11 @@ class Bounds(Value):
     changes: tuple[str, ...]
     arguments: tuple[Arguments, ...]
     rules: tuple[str, ...]
-    without: tuple[str, ...] = ()
-    fuzzed: int = 0
-    lapses: bool = False
+    without: tuple[str, ...]
+    fuzzed: int
+    lapses: bool
     """Whether approvals ran out after the yes. Each time counts towards `max_faults`."""
-    user: User | UnsetType = UNSET
+    user: User | None = None
     """Left out if the task listens to nobody."""
 
 
@@ -145,8 +144,10 @@ class Scope:
             changes=tuple(change.name for change in plan.changes if self.changing),
             arguments=() if self.policy else self.arguments,
             rules=tuple(rule.name for rule in plan.always + plan.sometimes),
+            without=(),
+            fuzzed=0,
             lapses=self.asked and "time" in self.faults,
-            user=User(tuple(world.messages), world.max_messages) if world.messages else UNSET,
+            user=User(tuple(world.messages), world.max_messages) if world.messages else None,
         )
 
     def note(self, episode: Episode) -> None:
