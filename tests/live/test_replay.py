@@ -356,3 +356,49 @@ def test_insisting_after_a_no_still_ends_the_episode(path):
         assert [session.submit(Pay(50)).status for _ in range(2)] == ["open", "refused"]
     assert brief(path, desk()) == []
     assert brief(path, desk(threshold=60)) == [("a", 1, "ask", "allow"), ("a", 2, "stop", "allow")]
+
+
+def test_what_the_user_said_is_kept_and_heard_again(path):
+    class Chat(Value):
+        job: Job
+        agreed: bool = False
+
+    class Wipe(Once):
+        pass
+
+    def agreed(chat, wipe: Wipe):
+        return Allow() if chat.agreed else Deny("not-agreed")
+
+    def careful(chat, wipe: Wipe):
+        return Ask("sure")
+
+    def listening_for(word, *guards):
+        def listen(chat, text):
+            return replace(chat, agreed=text == word)
+
+        return Task(
+            name="chat",
+            request=Job,
+            facts=Chat,
+            on_message=listen,
+            actions=[Wipe],
+            guards=[agreed, *guards],
+        )
+
+    tools = {"wipe": lambda call: None}
+    with Runtime(listening_for("yes"), tools, path) as runtime:
+        session = runtime.open({"id": "a"})
+        assert not session.submit(Wipe()).ok
+        session.hear("yes")
+    with Runtime(listening_for("yes"), tools, path) as runtime:
+        assert runtime.open({"id": "a"}).submit(Wipe()).ok
+    assert differences(path, listening_for("yes")) == []
+    [changed] = differences(path, listening_for("oui"))
+    assert (changed.step, changed.now.reason) == (2, "not-agreed")
+
+    with Runtime(listening_for("yes", careful), tools, path) as runtime:
+        session = runtime.open({"id": "b"})
+        session.hear("yes")
+        assert session.submit(Wipe()).ticket
+        with pytest.raises(InputError, match="still waiting"):
+            session.hear("no")

@@ -4,11 +4,7 @@ Facts and limits follow what really happened. A call that the task would now blo
 its result and still counts toward limits, so each decision is judged as if it alone were new.
 """
 
-from bisect import bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from operator import itemgetter
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,8 +15,9 @@ from peaslab.core.boundary import ALLOW, MAX_RAW_CHARS, Decision, Hold, block, d
 from peaslab.core.errors import InputError, explain
 from peaslab.core.sensitive import masked
 from peaslab.core.task import Task
+from peaslab.core.totals import Totals, claims
 from peaslab.core.values import Value, convert
-from peaslab.core.verdicts import Ask, Limit, Stop
+from peaslab.core.verdicts import Ask, Stop
 from peaslab.live.journal import Journal
 from peaslab.live.records import Entry, Named, Row, Ruling
 
@@ -81,41 +78,17 @@ class Replay:
                 followers[row.number] = follower
 
 
-class _Limits:
+class _Limits(Totals):
     """A `Ledger` for every episode, as it stood at the commit that is being replayed."""
 
     def __init__(self, pruned: Iterator[Hold]) -> None:
+        super().__init__()
         self._pruned, self._next = pruned, next(pruned, None)
-        self._reserved: Counter[tuple[str, str]] = Counter()
-        # Each time of spending with the sum until then, so that any window is one subtraction.
-        self._spent: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
-
-    def __call__(self, guard: str, key: str, since: int | None) -> int:
-        spent = self._spent.get((guard, key), [])
-        old = 0 if since is None else bisect_right(spent, since, key=itemgetter(0))
-        return self._reserved[guard, key] + _sum(spent, len(spent)) - _sum(spent, old)
-
-    def reserve(self, holds: Iterable[Hold], sign: int = 1) -> None:
-        for hold in holds:
-            self._reserved[hold.guard, hold.key] += sign * hold.amount
-            if not self._reserved[hold.guard, hold.key]:
-                del self._reserved[hold.guard, hold.key]
-
-    def spend(self, holds: Iterable[Hold], now: int) -> None:
-        for hold in holds:
-            spent = self._spent[hold.guard, hold.key]
-            place = bisect_right(spent, now, key=itemgetter(0))  # Processes' clocks may disagree.
-            later = [(now, _sum(spent, place)), *spent[place:]]
-            spent[place:] = [(at, sum + hold.amount) for at, sum in later]
 
     def catch_up(self, now: int) -> None:
         while (hold := self._next) and (at := hold.at or 0) <= now:
             self.spend([hold], at)
             self._next = next(self._pruned, None)
-
-
-def _sum(spent: list[tuple[int, int]], count: int) -> int:
-    return spent[count - 1][1] if count else 0
 
 
 class _Call(Value):
@@ -152,6 +125,10 @@ class _Follower:
         kind, step, ruling = entry.kind, entry.step, entry.ruling
         if kind == "propose":
             self.step, self.rechecking = self.step + 1, False
+        elif kind == "hear" and not self.unreadable:
+            before = core.Episode(self.id, None, self.facts)
+            after = core.hear(self.plan, before, entry.note or "", entry.at)
+            self.facts, self.unreadable = after.facts, after.end.message if after.end else None
         elif kind == "approve":
             self.rechecking = True
         elif kind == "reject":
@@ -263,16 +240,9 @@ class _Follower:
         return decision
 
     def _amounts(self, action: Action | None, now: int) -> tuple[Hold, ...]:
-        """What a call takes from limits, even though a guard would have stopped it."""
         if action is None or self.unreadable:
             return ()
-        holds = []
-        for guard in self.plan.by_type[type(action)].guards:
-            with suppress(Exception, SystemExit):
-                verdict = guard.function(self.facts, action, *[now] * guard.timed)
-                if type(verdict) is Limit:
-                    holds.append(Hold(guard.name, str(verdict.key), int(verdict.amount)))
-        return tuple(holds)
+        return claims(self.plan, self.facts, action, now)
 
     def _typed(self, stored: Named | None) -> Action | None:
         if stored is None:

@@ -72,6 +72,23 @@ class Session:
         """
         return self._submit(_Submission(self._driver.plan, proposal, key))
 
+    def hear(self, text: str) -> None:
+        """Passes what the user has said to the task's `on_message`, and into the journal.
+
+        That can happen only between steps. While one waits, this raises `InputError`.
+        """
+        driver = self._driver
+        text = convert(text, str)
+
+        def attempt() -> None:
+            if driver.episode.phase == "ready":
+                driver.hear(text)
+            elif driver.episode.phase != "ended":
+                raise InputError("a step is still waiting; pass the message on once it is over")
+
+        if driver.plan.on_message:
+            self._retrying(attempt)
+
     def record_refused(self, proposal: object, why: str) -> None:
         """Keeps a proposal that became no step in the episode's history."""
         driver = self._driver

@@ -154,6 +154,12 @@ class Tracker:
                     return self._move(after, now)
         return self._commit(run)
 
+    def hear(self, text: str) -> None:
+        def run(now: int, _: Ledger) -> tuple[Episode, list[Entry]]:
+            return core.hear(self.plan, self.episode, text, now), [Entry("hear", now, note=text)]
+
+        self._commit(run)
+
     def note(self, entry: Entry) -> None:
         """Records something that leaves the episode as it is."""
         self._unsaved.append(entry)
