@@ -38,6 +38,7 @@ class Bench:
     rounds: int
     scale: float
     peers_python: Path | None
+    transcripts: Path | None = None
 
     @cached_property
     def peers(self):

@@ -28,8 +28,13 @@ NAMES = sorted(path.stem.removeprefix("bench_") for path in HERE.glob("bench_*.p
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A Python that has requirements.txt installed. By default benchmarks/.venv is made.",
 )
-def main(names, rounds, scale, peers_python):
-    bench = Bench(rounds, scale, peers_python)
+@click.option(
+    "--transcripts",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="JSON Lines of airline conversations for `audit`. By default, those of the example.",
+)
+def main(names, rounds, scale, peers_python, transcripts):
+    bench = Bench(rounds, scale, peers_python, transcripts)
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"Python {platform.python_version()}, {machine}; best of {rounds}.\n")
     print("| Measure | peaslab | Peer | Ratio |\n|---|---|---|---|")

@@ -53,3 +53,9 @@ def test_the_table_has_a_row_for_each_kind_of_file():
     assert done.returncode == 0, done.stderr
     rows = re.findall(r"^\| 100 cases from (.+) \| [\d.]+ s, \d+ MiB \|", done.stdout, re.M)
     assert rows == ["JSON Lines", "a JSON list", "CSV"]
+
+
+def test_the_audit_brings_conversations_of_its_own():
+    done = python(BENCHMARKS / "run.py", "audit", "--rounds", "1", "--scale", "0.001")
+    assert done.returncode == 0, done.stderr
+    assert "| An audit of 128 calls" in done.stdout

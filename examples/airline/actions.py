@@ -6,8 +6,10 @@ from itertools import chain
 
 from records import (
     Cabin,
+    Count,
     Facts,
     Flight,
+    Name,
     Offer,
     Passenger,
     Payment,
@@ -25,9 +27,10 @@ from peaslab import Once, Read, replace
 
 def hear(facts: Facts, text: str) -> Facts:
     """A user id is words joined by underscores, as in ada_king_1815."""
-    words = [word for word in text.lower().split() if "_" in word] if "_" in text else ()
-    ids = re.findall(r"[^\W_]+(?:_[^\W_]+)+", " ".join(words)) if words else ()
-    return replace(facts, typed=facts.typed.union(ids)) if ids else facts
+    if "_" not in text:
+        return facts
+    words = " ".join(word for word in text.lower().split() if "_" in word)
+    return replace(facts, typed=facts.typed.union(re.findall(r"[^\W_]+(?:_[^\W_]+)+", words)))
 
 
 def knowing(facts: Facts, trip: Reservation) -> Facts:
@@ -117,16 +120,16 @@ class Calculate(Lookup):
 class BookReservation(Write):
     """Book a trip, and pay for it."""
 
-    user_id: str
-    origin: str
-    destination: str
+    user_id: Name
+    origin: Name
+    destination: Name
     flight_type: TripType
     cabin: Cabin
     flights: tuple[Flight, ...]
     passengers: tuple[Passenger, ...]
     payment_methods: tuple[Payment, ...]
-    total_baggages: int
-    nonfree_baggages: int
+    total_baggages: Count
+    nonfree_baggages: Count
     insurance: YesNo
 
     def on_result(self, facts: Facts, trip: Reservation) -> Facts:
@@ -136,7 +139,7 @@ class BookReservation(Write):
 class Change(Write):
     """Any write to an existing reservation. Each returns the reservation as it then stands."""
 
-    reservation_id: str
+    reservation_id: Name
 
     def on_result(self, facts: Facts, trip: Reservation) -> Facts:
         return knowing(facts, trip)
@@ -154,7 +157,7 @@ class UpdateReservationFlights(Change):
 
     cabin: Cabin
     flights: tuple[Flight, ...]
-    payment_id: str
+    payment_id: Name
 
     def on_result(self, facts: Facts, trip: Reservation) -> Facts:
         return having_changed(facts, trip)
@@ -163,9 +166,9 @@ class UpdateReservationFlights(Change):
 class UpdateReservationBaggages(Change):
     """Set the number of checked bags, and how many of them are paid for."""
 
-    total_baggages: int
-    nonfree_baggages: int
-    payment_id: str
+    total_baggages: Count
+    nonfree_baggages: Count
+    payment_id: Name
 
 
 class UpdateReservationPassengers(Change):
@@ -177,8 +180,8 @@ class UpdateReservationPassengers(Change):
 class SendCertificate(Write):
     """Send a user a travel certificate, as compensation."""
 
-    user_id: str
-    amount: int
+    user_id: Name
+    amount: Count
 
     def on_result(self, facts: Facts, receipt: str) -> Facts:
         sent = tuple(sorted([*facts.certificates, (self.user_id, self.amount)]))

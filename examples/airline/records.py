@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from datetime import date, datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from peaslab import Sensitive, Value
+from peaslab import Meta, Sensitive, Value
 
 NOW = datetime(2024, 5, 15, 15)
 """The airline's policy stops the clock here, in the zone that all its records use."""
 
+Name = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0)]
 Cabin = Literal["basic_economy", "economy", "business"]
 Membership = Literal["regular", "silver", "gold"]
 TripType = Literal["one_way", "round_trip"]
@@ -21,7 +23,7 @@ class Record(Value, rename=None, forbid_unknown_fields=False):
 
 
 class Flight(Record):
-    flight_number: str
+    flight_number: Name
     date: date
 
 
@@ -31,8 +33,8 @@ class Leg(Flight):
 
 
 class Passenger(Record):
-    first_name: str
-    last_name: str
+    first_name: Name
+    last_name: Name
     dob: Sensitive[str]
 
 

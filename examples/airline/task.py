@@ -3,6 +3,7 @@
 import actions
 import guards
 from records import Chat, Facts
+from world import RULES, WORLD
 
 from peaslab import Task
 
@@ -46,4 +47,7 @@ task = Task(
         guards.compensation,
     ],
     unguarded=[actions.TransferToHumanAgents],
+    max_steps=200,
+    world=WORLD,
+    rules=RULES,
 )

@@ -1,5 +1,6 @@
 """The transcripts in a file, one at a time. One that cannot be read does not stop the rest."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import chain
@@ -14,12 +15,12 @@ from peaslab.audit.transcript import Transcript, Unreadable
 from peaslab.core.errors import InputError
 from peaslab.core.values import reword, to_json
 from peaslab.files.json_rows import read_json
-from peaslab.files.text import MAX_ROW, TOO_LONG, LineError, read_text
+from peaslab.files.text import MAX_ROW, TOO_LONG, LineError, decode, read_bytes
 
-Row: TypeAlias = tuple[int, str | bytes]
+Row: TypeAlias = tuple[int, bytes]
 """A line number, and the JSON that starts there."""
 
-_MISREAD = (msgspec.DecodeError, InputError, RecursionError)
+_MISREAD = (msgspec.DecodeError, InputError, RecursionError, UnicodeError)
 
 
 class _Choice(Struct, gc=False):
@@ -56,8 +57,8 @@ def read_transcripts(
     loose: list[Item] = []
     start = count = 0
     try:
-        with closing(read_text(path, progress)) as text:
-            for count, (line, row) in enumerate(_rows(path, text), start=1):
+        with closing(read_bytes(path, progress)) as blocks:
+            for count, (line, row) in enumerate(_rows(path, blocks), start=1):
                 place, unnamed = f"{file}, line {line}", f"{file}:{count}"
                 try:
                     found: Transcript | Item | Unreadable = _read(row, place, unnamed, pick)
@@ -81,10 +82,10 @@ def read_transcripts(
 
 
 def _read(
-    row: str | bytes, place: str, unnamed: str, pick: Callable[[str | bytes], dict[str, Any]]
+    row: bytes, place: str, unnamed: str, pick: Callable[[bytes], dict[str, Any]]
 ) -> Transcript | Item:
-    if row[:1] == "[":
-        return Transcript(unnamed, place, formats.from_items(_listed(row)), {}, None)
+    if row.startswith(b"["):
+        row = b'{"messages":%b}' % row
     found = _envelope(row)
     items = found.messages if found.items is None else found.items
     if items is not None:
@@ -99,17 +100,17 @@ def _read(
         raise InputError("expected `messages`, `items`, `input` and `output`, or `trace`")
     if not events and found.trace is None:
         raise InputError("it has no messages")
-    time = found.timestamp or found.created_at or found.created
+    time = found.timestamp if found.timestamp is not None else found.created_at or found.created
     id = unnamed if found.id is None else str(found.id)
     return Transcript(id, place, events, pick(row), None if time is None else formats.millis(time))
 
 
-def _listed(json: str | bytes | Raw, role: str = "user") -> list[Item]:
+def _listed(json: bytes | Raw, role: str = "user") -> list[Item]:
     items = _items(json) if json else None
     return [Item(role, items)] if isinstance(items, str) else items or []
 
 
-def _picker(fields: Collection[str]) -> Callable[[str | bytes], dict[str, Any]]:
+def _picker(fields: Collection[str]) -> Callable[[bytes], dict[str, Any]]:
     """Reads these keys of a row, and builds nothing of the rest."""
     keys = {f"field{number}": key for number, key in enumerate(dict.fromkeys(fields))}
     if not keys:
@@ -118,45 +119,46 @@ def _picker(fields: Collection[str]) -> Callable[[str | bytes], dict[str, Any]]:
         shape = msgspec.defstruct("Fields", [(n, Any, msgspec.UNSET) for n in keys], rename=keys)
     except ValueError:
         raise InputError("a field's name cannot hold quotes or control characters") from None
-    decode = msgspec.json.Decoder(shape).decode
-    return lambda row: msgspec.to_builtins(decode(row))
+    decoder = msgspec.json.Decoder(shape)
+    return lambda row: msgspec.to_builtins(decoder.decode(row))
 
 
-def _rows(path: str, text: Iterator[str]) -> Iterator[Row]:
+def _rows(path: str, blocks: Iterator[bytes]) -> Iterator[Row]:
     """JSON Lines is cut at its line ends, which is fast, and confines a mistake to its line."""
-    start = ""
-    for piece in text:
-        start += piece
-        if "\n" in start.lstrip() or start.lstrip()[:1] == "[" or len(start) > MAX_ROW:
+    start = b""
+    for block in blocks:
+        start = (start + block).removeprefix(BOM_UTF8)
+        if b"\n" in start.lstrip() or start.lstrip()[:1] == b"[" or len(start) > MAX_ROW:
             break
-    text = chain([start], text)
-    first = start.lstrip().partition("\n")[0]
-    named = path.lower().endswith((".jsonl", ".ndjson"))
-    if named or (first.startswith("{") and _is_json(first)):
-        return _lines(text)
-    return ((line, to_json(data)) for line, data in read_json(text))
+    blocks = chain(filter(None, [start]), blocks)
+    first = start.lstrip().partition(b"\n")[0]
+    named = path.lower().endswith((".jsonl", ".ndjson")) and b"\0" not in start[:4]  # Not UTF-16.
+    if named or (first.startswith(b"{") and _is_json(first)):
+        return _lines(blocks)
+    return ((line, to_json(data)) for line, data in read_json(decode(blocks)))
 
 
-def _lines(text: Iterable[str]) -> Iterator[Row]:
-    number, rest = 0, ""
-    for piece in chain(text, "\n"):
-        *lines, last = piece.split("\n")
-        for line in lines:
-            number, line, rest = number + 1, (rest + line).strip(), ""
-            if line:
-                yield number, line
-        rest += last
+def _lines(blocks: Iterable[bytes]) -> Iterator[Row]:
+    number, rest = 0, b""
+    for block in chain(blocks, [b"\n"]):
+        start = 0
+        while end := block.find(b"\n", start) + 1:
+            line = rest + block[start:end]
+            number, rest, start = number + 1, b"", end
+            if not line.isspace():
+                yield number, line.lstrip()
+        rest += block[start:]
         if len(rest) > MAX_ROW:
             raise LineError(number + 1, TOO_LONG)
 
 
-def _is_json(text: str) -> bool:
+def _is_json(text: bytes) -> bool:
     with suppress(*_MISREAD):
         return bool(msgspec.json.decode(text, type=Raw))
     return False
 
 
-def _id_in(row: str | bytes) -> str | None:
+def _id_in(row: bytes) -> str | None:
     with suppress(*_MISREAD, KeyError):
         id = msgspec.json.decode(msgspec.json.decode(row, type=dict[str, Raw])["id"])
         return str(id) if isinstance(id, str | int) else None
@@ -164,10 +166,12 @@ def _id_in(row: str | bytes) -> str | None:
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, UnicodeError):
+        return "not readable as text; save the file as UTF-8"
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
     if isinstance(error, msgspec.ValidationError):
         return reword(str(error), _Envelope)
     if isinstance(error, msgspec.DecodeError):
-        return f"not valid JSON: {str(error).removeprefix('JSON is malformed: ').lower()}"
+        return f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
     return str(error)

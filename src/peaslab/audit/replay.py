@@ -5,9 +5,7 @@ takes from limits even if it would have been blocked, and no ending cuts the rep
 """
 
 import re
-from bisect import bisect_right, insort
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -20,10 +18,10 @@ from peaslab.core import episode as core
 from peaslab.core.actions import Action, Proposal
 from peaslab.core.boundary import Decision, Hold, decide, identify
 from peaslab.core.errors import InputError
-from peaslab.core.plan import Plan
 from peaslab.core.task import Task
+from peaslab.core.totals import Totals, claims
 from peaslab.core.values import convert, decoder
-from peaslab.core.verdicts import Allow, Ask, Limit
+from peaslab.core.verdicts import Allow, Ask
 
 FAILED = r'\s*(?:(?i:error)|\{\s*"error"\s*:\s*["{])'
 """How a failed call's result starts, where the format has no flag for it."""
@@ -55,25 +53,6 @@ class Audit(Struct, gc=False):
     """The calls that would have waited for a person."""
     warnings: list[tuple[str, str]] = []
     """What could not be followed, and the error. Verdicts after that point may be wrong."""
-
-
-class Totals:
-    """What the calls so far have taken from limits. It is a `Ledger`."""
-
-    def __init__(self) -> None:
-        self.sums: Counter[tuple[str, str]] = Counter()
-        self.times: defaultdict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
-
-    def __call__(self, guard: str, key: str, since: int | None) -> int:
-        if since is None:
-            return self.sums[guard, key]
-        times = self.times.get((guard, key), [])
-        return sum(amount for _, amount in times[bisect_right(times, since, key=_first) :])
-
-    def add(self, holds: tuple[Hold, ...], now: int, sign: int = 1) -> None:
-        for hold in holds:
-            self.sums[hold.guard, hold.key] += sign * hold.amount
-            insort(self.times[hold.guard, hold.key], (now, sign * hold.amount), key=_first)
 
 
 class Auditor:
@@ -155,23 +134,27 @@ class Auditor:
                 audit.warnings.append(
                     (f"the guard {decision.guard} broke on call {index}", decision.error)
                 )
-            call.holds = tuple(_claims(self.plan, audit.facts, decision.args, now))
-        if call.holds:  # As it would be live, this is reserved until the call is known to fail.
-            totals.add(call.holds, now)
+            if decision.args is not None:
+                call.holds = claims(self.plan, audit.facts, decision.args, now)
+        if call.holds:  # As it would be live, this is reserved until the call has a result.
+            totals.reserve(call.holds)
         return call
 
     def _follow(self, audit: Audit, call: Judged, answer: Answered, totals: Totals) -> None:
         call.answer = answer
+        if call.holds:
+            totals.reserve(call.holds, -1)
         if answer.failed or (answer.failed is None and self.failed(answer.text)):
             call.outcome = "failed"
-            totals.add(call.holds, call.now, -1)
             return
         call.outcome = "ok"
         action: Any = call.decision.args
         if answer.instead:
-            action = identify(self.plan, Proposal(*answer.instead))[1]
-            totals.add(call.holds, call.now, -1)
-            totals.add(tuple(_claims(self.plan, audit.facts, action, call.now)), call.now)
+            _, action = identify(self.plan, Proposal(*answer.instead))
+            known = isinstance(action, Action)
+            call.holds = claims(self.plan, audit.facts, action, call.now) if known else ()
+        if call.holds:
+            totals.spend(call.holds, call.now)
         if read := self.readers.get(type(action)):
             try:
                 call.result = read(answer.text)
@@ -190,24 +173,15 @@ class Auditor:
 
     def _request(self, transcript: Transcript) -> Any:
         kind, fields = self.task.request, transcript.fields
-        own = fields.get("request")
-        if not isinstance(own, dict) or "request" in kind.__struct_encode_fields__:
-            own = {key: fields[key] for key in kind.__struct_encode_fields__ if key in fields}
-        named = {"id": transcript.id} if "id" in kind.__struct_encode_fields__ else {}
+        own, keys = fields.get("request"), kind.__struct_encode_fields__
+        if not isinstance(own, dict) or "request" in keys:
+            own = {key: fields[key] for key in self.fields if key in fields and key in keys}
+        named = {"id": transcript.id} if "id" in keys else {}
         try:
             return convert(named | own, kind)
         except InputError as error:
             fix = "add it to the transcript, or give --requests or --cases"
             raise InputError(f"its request: {error}; {fix}") from None
-
-
-def _claims(plan: Plan, facts: Any, action: Action | str | None, now: int) -> Iterator[Hold]:
-    """What an action takes from limits if it goes ahead regardless of the verdict."""
-    for guard in plan.by_type[type(action)].guards if isinstance(action, Action) else ():
-        with suppress(Exception, SystemExit):  # It may count on an earlier guard to have blocked.
-            limit = guard.function(facts, action, *[now] * guard.timed)
-            if type(limit) is Limit and type(limit.amount) is int and limit.amount > 0:
-                yield Hold(guard.name, str(limit.key), limit.amount)
 
 
 def _reader(kind: Any) -> Callable[[str], Any]:
@@ -224,7 +198,3 @@ def _result(decode: Callable[[str], Any], kind: Any, text: str) -> Any:
         with suppress(InputError):
             return convert(text.strip() or None, kind)
         raise error from None
-
-
-def _first(pair: tuple[int, int]) -> int:
-    return pair[0]

@@ -24,7 +24,7 @@ from msgspec.structs import replace
 
 from peaslab.core.actions import Action, Call, Outcome
 from peaslab.core.age import MAX_MILLIS
-from peaslab.core.boundary import Decision, Hold, Ledger, block, decide
+from peaslab.core.boundary import ALLOW, Decision, Hold, Ledger, block, decide
 from peaslab.core.errors import InputError, explain
 from peaslab.core.plan import Hook, Plan
 from peaslab.core.values import Value
@@ -247,10 +247,9 @@ def fold(plan: Plan, facts: Any, action: Action, result: Any, now: int) -> Any:
     """The facts after a call that really succeeded, whatever the guards would have said to it.
     This is for following a record. It raises `InputError` if the task's `on_result` breaks."""
     actuator = plan.by_type[type(action)]
-    decision = Decision(Allow(), actuator.name, action, action, actuator)
-    after = returned(
-        plan, Episode("", None, facts, "calling", decision=decision, sent_at=now), result, now
-    )
+    decision = Decision(ALLOW, actuator.name, action, action, actuator)
+    before = Episode("", None, facts, "calling", decision=decision, sent_at=now)
+    after = _finish(plan, before, "ok", None, actuator.on_result, result)
     if after.end and after.end.reason == "task-error":
         raise InputError(after.end.message)
     return after.facts

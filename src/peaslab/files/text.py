@@ -5,6 +5,7 @@ import io
 import json
 import sys
 from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import cast
 
@@ -28,12 +29,17 @@ class LineError(InputError):
 
 def read_text(path: str, progress: Callable[[int], None] | None) -> Generator[str, None, None]:
     """Pieces of text, each as soon as it has arrived."""
+    with closing(read_bytes(path, progress)) as blocks:
+        yield from decode(blocks)
+
+
+def read_bytes(path: str, progress: Callable[[int], None] | None) -> Generator[bytes, None, None]:
     try:
         if path != "-":
             with Path(path).open("rb") as stream:
-                yield from _decode(_blocks(stream, progress))
+                yield from _blocks(stream, progress)
         elif sys.stdin is not None:
-            yield from _decode(_blocks(cast(io.BufferedIOBase, sys.stdin.buffer), progress))
+            yield from _blocks(cast(io.BufferedIOBase, sys.stdin.buffer), progress)
     except FileNotFoundError:
         raise InputError("no such file") from None
     except OSError as error:
@@ -55,7 +61,7 @@ def _blocks(stream: io.BufferedIOBase, progress: Callable[[int], None] | None) -
         yield block
 
 
-def _decode(blocks: Iterator[bytes]) -> Iterator[str]:
+def decode(blocks: Iterator[bytes]) -> Iterator[str]:
     block = b""
     while len(block) < 4 and not block.endswith(b"}\n") and (more := next(blocks, b"")):
         block += more  # Four bytes tell the encoding, but a whole row must not wait for them.

@@ -10,7 +10,8 @@ from peaslab.audit.replay import Audit, Judged
 from peaslab.audit.tally import Tally, changes, field
 from peaslab.audit.transcript import Called, Said, Unreadable
 from peaslab.core.describe import describe
-from peaslab.core.sensitive import HIDDEN, Secrets, has_sensitive
+from peaslab.core.errors import InputError
+from peaslab.core.sensitive import HIDDEN, Secrets, sensitive_keys
 from peaslab.core.task import Task
 from peaslab.report.document import Conversation, Document, Headline, Section, Table, Turn
 from peaslab.report.words import call, compact, count
@@ -26,7 +27,10 @@ class Conversations:
         self.task, self.tally, self.limit = task, tally, limit
         self._kept: tuple[list[Conversation], ...] = ([], [], [])  # By rank.
         self._unreadable: list[tuple[str, str]] = []
-        self._private = cache(has_sensitive)
+        self._private = cache(sensitive_keys)
+        for path in tally.by:
+            if path == "request" or self._private(task.request).intersection(path.split(".")):
+                raise InputError(f"{path} may be sensitive, so a report cannot count by it")
 
     def add(self, found: Audit | Unreadable, baseline: Audit | None = None) -> None:
         if isinstance(found, Unreadable):

@@ -1,0 +1,158 @@
+import json
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from peaslab import InputError
+from peaslab.audit.formats import millis
+from peaslab.audit.transcript import Answered, Called, Said, Transcript, Unreadable
+
+ARGS, OPEN = '{"door": "a"}', '{"open": true}'
+USER = {"role": "user", "content": "Hi"}
+FUNCTION = {"name": "look", "arguments": ARGS}
+CHAT = [
+    USER,
+    {"role": "assistant", "content": None, "tool_calls": [{"id": "1", "function": FUNCTION}]},
+    {"role": "tool", "tool_call_id": "1", "content": [{"type": "text", "text": OPEN}]},
+]
+OLD_CHAT = [
+    USER,
+    {"role": "assistant", "function_call": FUNCTION},
+    {"role": "function", "name": "look", "content": OPEN},
+]
+RESPONSES = [
+    {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Hi"}]},
+    {"type": "reasoning", "summary": []},
+    {"type": "function_call", "call_id": "1", **FUNCTION},
+    {"type": "function_call_output", "call_id": "1", "output": OPEN},
+]
+USE = {"type": "tool_use", "id": "1", "name": "look", "input": {"door": "a"}}
+RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "text", "text": OPEN}]}
+ANTHROPIC = [
+    USER,
+    {"role": "assistant", "content": [{"type": "thinking", "thinking": "Hm."}, USE]},
+    {"role": "user", "content": [RESULT]},
+]
+GOOD = {"id": "good", "messages": CHAT}
+
+
+def gist(transcript):
+    said, called, answered = transcript.events
+    assert (type(said), type(called), type(answered)) == (Said, Called, Answered)
+    assert called.id == answered.id
+    return said.by, said.text, called.name, json.loads(called.args), answered.text
+
+
+GIST = "user", "Hi", "look", {"door": "a"}, OPEN
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"messages": CHAT},
+        {"messages": OLD_CHAT},
+        {"messages": ANTHROPIC},
+        {"items": RESPONSES},
+        {"input": RESPONSES},
+        {"input": "Hi", "output": RESPONSES[1:]},
+        {"input": "Hi", "output": [{"type": "mcp_call", **FUNCTION, "output": OPEN}]},
+        {"messages": CHAT[:1], "choices": [{"message": m} for m in CHAT[1:]]},
+        CHAT,
+    ],
+)
+def test_every_format_tells_the_same_story(read, row):
+    assert [*map(gist, read(row))] == [GIST]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "text", "count"),
+    [
+        ("a.json", json.dumps(GOOD, indent=2), 1),
+        ("a.json", json.dumps([GOOD, GOOD]), 2),
+        ("a.json", json.dumps(ANTHROPIC, indent=2), 1),
+        ("a.jsonl", "\n".join(map(json.dumps, RESPONSES)), 1),
+        ("a.log", f"\r\n{json.dumps(GOOD)}\r\n\r\n{json.dumps(GOOD)}", 2),
+    ],
+)
+def test_every_layout_too(read, name, text, count, encoding):
+    assert [*map(gist, read(text.encode(encoding), name=name))] == [GIST] * count
+
+
+def test_lines_that_span_blocks(read):
+    rows = [{"id": n, "pad": "é" * 70_001, "messages": CHAT} for n in range(5)]
+    assert [each.id for each in read(*rows)] == list("01234")
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (b'{"messages": [\n', "not valid JSON"),
+        (b'{"messages": [{"role": "user", "content": "\xff"}]}\n', "UTF-8"),
+        (b'{"messages": [{"arguments": ' + b"[" * 100_000 + b"\n", "nested too deeply"),
+        (7, "expected object"),
+        ({"turns": CHAT}, "expected `messages`"),
+        ({"messages": []}, "no messages"),
+        ({"messages": [{"role": "model", "parts": []}]}, "unknown role"),
+        ({"messages": [{"content": "Hi"}]}, "no role"),
+        ({"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "function: missing"),
+        ({"messages": [{"role": "assistant", "content": [{"type": "tool-call"}]}]}, "tool-call"),
+        ({"messages": CHAT, "timestamp": "Tuesday"}, "not a time"),
+    ],
+    ids=range(11),
+)
+def test_a_bad_line_is_reported_and_the_rest_are_read(read, bad, cause):
+    first, unread, last = read(GOOD, bad, GOOD)
+    assert gist(first) == gist(last) == GIST
+    assert unread.place.endswith("log.jsonl, line 2")
+    assert cause in unread.error
+
+
+def test_a_conversation_with_a_message_missing_is_not_judged(read):
+    found = read(CHAT[0], b"{\n", CHAT[2])
+    assert [type(each) for each in found] == [Unreadable]
+    found = read(b"{\n", *CHAT[1:])
+    assert Unreadable in map(type, found)
+
+
+def test_a_broken_list_says_that_the_rest_is_lost(read):
+    first, unread = read(b"[" + json.dumps(GOOD).encode() + b", {]", name="a.json")
+    assert gist(first) == GIST
+    assert "the rest of the file was not read" in unread.error
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize("text", [b"", b"\n", b"[]"])
+def test_nothing_is_not_clean(read, name, text):
+    assert [type(each) for each in read(text, name=name)] == [Unreadable]
+
+
+@pytest.mark.parametrize(
+    "time", [1715785200, 1715785200000, "1715785200", "2024-05-15T15:00", "2024-05-15T10:00-05:00"]
+)
+def test_times(time):
+    assert millis(time) == 1715785200000
+
+
+@pytest.mark.parametrize("time", [-1, 1e300, "", "²"])
+def test_what_is_no_time(time):
+    with pytest.raises(InputError, match="not a time"):
+        millis(time)
+
+
+WORDS = "messages input output trace role type content tool_calls function name arguments user "
+WORDS += "tool assistant tool_use tool_result function_call timestamp id text proposed outcome"
+words = st.sampled_from(WORDS.split())
+junk = st.recursive(
+    words | st.none() | st.integers(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner, max_size=4),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@given(junk)
+def test_junk_is_read_or_reported(read, data):
+    for row in (data, {"messages": [data]}, {"messages": [{"role": "user", "content": [data]}]}):
+        [found] = read(row)
+        assert isinstance(found, Transcript | Unreadable)
