@@ -290,7 +290,9 @@ def test_a_story_hides_the_sensitive_fields_of_its_case(peas, tmp_path):
     source = source.replace(
         "    budget: int\n", '    budget: int\n    pin: Sensitive[str] = "hush-hush"\n', 1
     )
+    source = source.replace("Meta(gt=0)]\n", 'Meta(gt=0)]\n    memo: str = ""\n', 1)
     (tmp_path / "task.py").write_text(f"from peaslab import Sensitive\n{source}")
     told = peas("verify", "task.py", "--without", "within-budget", cwd=tmp_path).stdout
     assert '"pin": "[sensitive]"' in told
+    assert 'memo: "[sensitive]"' in told  # The case's values are tried as arguments.
     assert "hush-hush" not in told

@@ -87,14 +87,6 @@ def readable(value: object) -> str:
 
 def parse_json(text: str) -> Any:
     """JSON with one meaning: a repeated key, NaN or over-deep nesting is an `InputError`."""
-    if "[" not in text and text.count("{") == 1:
-        # Most arguments are one flat object. With a colon for each key, no key can be repeated.
-        try:
-            data = _quick(text)
-            if len(data) == text.count(":"):
-                return data
-        except ValueError:  # The strict parser says what is wrong.
-            pass
     try:
         data, end = scan_json(text, len(text) - len(text.lstrip(JSON_SPACE)))
         if rest := text[end:].lstrip(JSON_SPACE):
@@ -231,5 +223,4 @@ def _no_constant(name: str) -> NoReturn:
 
 _encoder = msgspec.json.Encoder(order="deterministic")
 _decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_no_constant)
-_quick = msgspec.json.Decoder(dict).decode
 _surrogate = re.compile(r"\\u[dD][89a-fA-F]")
