@@ -1,5 +1,6 @@
 """Each adapter in its real framework, which is imported only by a test that plays it."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from peaslab import Inbox, Runtime, load_task
+from peaslab import Inbox, Runtime, Session, load_task
 from peaslab.connect.toolbox import Toolbox
 from peaslab.files.code import load_module
 
@@ -67,7 +68,14 @@ def test_parallel_calls_cannot_pass_a_limit(till, framework):
 
 
 @pytest.mark.parametrize("framework", PAUSING)
-def test_parallel_calls_go_in_the_models_order(till, framework):
+def test_parallel_calls_go_in_the_models_order(till, framework, monkeypatch):
+    submit, delays = Session.asubmit, iter([0.05])
+
+    async def slow_at_first(*args):
+        await asyncio.sleep(next(delays, 0))
+        return await submit(*args)
+
+    monkeypatch.setattr(Session, "asubmit", slow_at_first)
     told, _ = till.play(framework, [[*map(pay, range(1, 13)), balance()]])
     assert (till.paid(), told[-1]["result"]) == (list(range(1, 13)), 22)
 
