@@ -27,7 +27,7 @@ class Toolbox:
     id, with whatever tells the model's reply from its others. Without one, it is always new."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._task = session, session._driver.setting.task
+        self._session, self._task = session, session.task
         self.schemas = tool_schemas(self._task)
 
     def call(self, name: str, args: Any, place: object) -> Told:

@@ -52,6 +52,7 @@ class Session:
     """Threads may share one: their calls take turns. Every reply is on disk before it is given."""
 
     def __init__(self, driver: Driver) -> None:
+        self.task = driver.setting.task
         self._driver, self._lock = driver, threading.Lock()
         self._retrying(driver.flush)
 

@@ -21,9 +21,9 @@ from peaslab.core.actions import Proposal
 from peaslab.core.boundary import identify
 from peaslab.core.errors import InputError, suggest
 from peaslab.core.schemas import ToolSchema
-from peaslab.core.sensitive import HIDDEN, Secrets, masked
+from peaslab.core.sensitive import HIDDEN, Secrets, masked, sensitive_keys
 from peaslab.core.task import Task
-from peaslab.core.values import Value, convert, parse_json, parts, plain, readable, to_json
+from peaslab.core.values import Value, convert, parse_json, plain, readable, to_json
 from peaslab.policies.chat import Chat, News, Reply, Source
 from peaslab.simulation.agent import Halt
 
@@ -147,7 +147,7 @@ class _Mask:
 
     def call(self, call: Proposal) -> Proposal:
         actuator, name = self._plan.by_name.get(call.name), self.text(call.name)
-        if actuator is None or not _has_sensitive_part(actuator.type):
+        if actuator is None or not sensitive_keys(actuator.type):
             return Proposal(name, self.text(call.args))
         action = identify(self._plan, call)[1]
         if not isinstance(action, Value):  # It has no fields to hide one by one.
@@ -273,7 +273,3 @@ def _gist(news: Sequence[News]) -> str:
 
 def _spelling(value: str) -> str:
     return json.dumps(value, ensure_ascii=False)[1:-1]
-
-
-def _has_sensitive_part(kind: type) -> bool:
-    return any((getattr(info, "extra", None) or {}).get("sensitive") for _, info in parts(kind))
