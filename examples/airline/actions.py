@@ -34,12 +34,12 @@ def hear(facts: Facts, text: str) -> Facts:
 
 
 def knowing(facts: Facts, trip: Reservation) -> Facts:
-    return replace(facts, reservations=facts.reservations | {trip.reservation_id: trip})
+    return replace(facts, reservations={**facts.reservations, trip.reservation_id: trip})
 
 
 def having_changed(facts: Facts, trip: Reservation) -> Facts:
     before = facts.reservations.get(trip.reservation_id, trip)
-    return knowing(replace(facts, changed={trip.reservation_id: before} | facts.changed), trip)
+    return knowing(replace(facts, changed={trip.reservation_id: before, **facts.changed}), trip)
 
 
 def having_found(facts: Facts, search: Search) -> Facts:
@@ -62,7 +62,7 @@ class GetUserDetails(Lookup):
     user_id: str
 
     def on_result(self, facts: Facts, user: User) -> Facts:
-        return replace(facts, users=facts.users | {user.user_id: user})
+        return replace(facts, users={**facts.users, user.user_id: user})
 
 
 class GetReservationDetails(Lookup):
@@ -187,8 +187,8 @@ class SendCertificate(Write):
         sent = tuple(sorted([*facts.certificates, (self.user_id, self.amount)]))
         user, named = facts.users.get(self.user_id), re.search(r"certificate_\d+", receipt)
         if user and named:  # It is in the profile now, and can pay for a booking.
-            methods = user.payment_methods | {named[0]: PaymentMethod()}
-            users = facts.users | {self.user_id: replace(user, payment_methods=methods)}
+            methods = {**user.payment_methods, named[0]: PaymentMethod()}
+            users = {**facts.users, self.user_id: replace(user, payment_methods=methods)}
             facts = replace(facts, users=users)
         return replace(facts, certificates=sent)
 

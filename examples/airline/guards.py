@@ -189,6 +189,7 @@ def bags_only_added(facts: Facts, update: UpdateReservationBaggages) -> Verdict:
 
 def bag_allowance(facts: Facts, write: BookReservation | UpdateReservationBaggages) -> Verdict:
     """The bags that are paid for are exactly those beyond the free allowance."""
+    trip: BookReservation | Reservation | None
     if isinstance(write, BookReservation):
         trip, paid = write, 0
     elif trip := facts.reservations.get(write.reservation_id):
@@ -264,7 +265,7 @@ def compensation(facts: Facts, send: SendCertificate) -> Verdict:
 def _compensations(facts: Facts, user_id: str) -> Iterator[int]:
     user = facts.users.get(user_id)
     member = user is not None and user.membership != "regular"
-    for trip in (facts.reservations | facts.changed).values():
+    for trip in {**facts.reservations, **facts.changed}.values():
         if trip.user_id == user_id and (member or _premium(trip)):
             statuses = set(map(facts.status, trip.itinerary))
             if "cancelled" in statuses:

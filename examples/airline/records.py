@@ -129,7 +129,8 @@ class Facts(Value):
         offers = [offer for search in self.searches for offer in search.offers]
         trips = (*self.reservations.values(), *self.changed.values())
         legs = [leg for trip in trips for leg in trip.flights]
-        for seen in (*offers, *legs):
+        known: list[Offer | Leg] = [*offers, *legs]
+        for seen in known:
             if seen.flight_number == flight.flight_number:
                 return seen.origin, seen.destination
         return None
