@@ -13,7 +13,7 @@ from peaslab import Inbox, Runtime, Session, load_task
 from peaslab.connect.toolbox import Toolbox
 from peaslab.files.code import load_module
 
-TILL = Path(__file__).with_name("till.py")
+TILL = Path(__file__).with_name("cashier.py")
 REFUNDS = Path(__file__).parents[3] / "examples" / "refunds"
 
 REPLAYING = ["langgraph", "langgraph:async", "pydantic_ai"]
