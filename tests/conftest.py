@@ -4,6 +4,8 @@ import subprocess
 import sys
 
 import pytest
+import servers
+from playwright.sync_api import sync_playwright
 
 
 @pytest.fixture(scope="session")
@@ -17,6 +19,49 @@ def program():
         return missing(f"this test needs {name}")
 
     return find
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    """Not for the whole run: Playwright keeps an event loop going, which would upset others."""
+    chromium = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking"]
+        )
+
+
+@pytest.fixture(scope="session")
+def postgres(program):
+    program("initdb", servers.PATH)
+    with servers.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def temporal(program):
+    program("temporal", servers.PATH)
+    with servers.Temporal() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def new_place(request):
+    """Gives the place for a new journal, for work in a folder. The test runs on each database."""
+    if request.param == "sqlite":
+        yield lambda folder: os.path.join(folder, "peas.db")  # noqa: PTH118
+        return
+    server, made = request.getfixturevalue("postgres"), []
+    yield lambda folder: made.append(server.new_database()) or made[-1]
+    for url in made:
+        server.drop(url)
+
+
+@pytest.fixture
+def place(new_place, tmp_path, monkeypatch):
+    """Commands find it too."""
+    monkeypatch.setenv("PEAS_JOURNAL", place := new_place(tmp_path))
+    return place
 
 
 @pytest.fixture(scope="session")

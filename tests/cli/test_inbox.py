@@ -14,7 +14,7 @@ def lost(call):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, place, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path[:])
     task = load_task(Path(__file__).parents[1] / "live" / "till.py")
@@ -23,12 +23,12 @@ def run(tmp_path, monkeypatch):
         "pay": lost,
         "refund": lambda call: {"amount": call.args.amount},
     }
-    with Runtime(task, tools) as runtime:
+    with Runtime(task, tools, place) as runtime:
         yield lambda id, todo, order="A": runtime.run({"id": id, "todo": [todo], "order": order})
 
 
-def test_the_list_has_unknown_outcomes_first_and_says_why(peas, run):
-    asking, unknown = run("a", "refund 60").ticket, run("b", "pay 10").ticket
+def test_the_list_has_the_oldest_first_and_says_why(peas, run):
+    unknown, asking = run("b", "pay 10").ticket, run("a", "refund 60").ticket
     run("c", "refund 10")
     items = [json.loads(line) for line in peas("inbox", "--json").stdout.splitlines()]
     assert [(item["ticket"], item["key"]) for item in items] == [

@@ -1,15 +1,9 @@
-import sys
-from pathlib import Path
-
 import pytest
-
-sys.path.append(str(Path(__file__).parent))  # New processes import the till's files by name.
+from till_rig import Desk
 
 
 @pytest.fixture
-def desk(tmp_path):
-    from till_rig import Desk
-
-    desk = Desk(tmp_path)
+def desk(tmp_path, place):
+    desk = Desk(tmp_path, place)
     desk.bank.create()
     return desk

@@ -32,13 +32,13 @@ def calls():
 
 
 @pytest.fixture
-def runtime(tmp_path, calls):
+def runtime(place, calls):
     def pay(call):
         calls.append(call.request.id)
         if call.request.id == "unknown":
             raise OSError
 
-    with Runtime(TASK, {"pay": pay}, tmp_path / "peas.db") as runtime:
+    with Runtime(TASK, {"pay": pay}, place) as runtime:
         for id in ("a", "unknown", "b"):
             runtime.run(Job(id, f"private-{id}"))
         yield runtime
@@ -49,7 +49,7 @@ def exported(journal):
     return {line["id"]: line for line in map(json.loads, out.getvalue().splitlines())}
 
 
-def test_what_is_pruned_is_in_the_export_and_gone_from_the_journal(runtime, tmp_path):
+def test_what_is_pruned_is_in_the_export_and_gone_from_the_journal(runtime, place, tmp_path):
     before = exported(runtime.journal)
     assert [entry["kind"] for entry in before["a"]["history"]] == ["propose", "returned"]
     with archive.new_file(tmp_path / "old.jsonl") as out:
@@ -58,8 +58,12 @@ def test_what_is_pruned_is_in_the_export_and_gone_from_the_journal(runtime, tmp_
     kept = list(map(json.loads, (tmp_path / "old.jsonl").read_text().splitlines()))
     assert kept == [before["a"], before["b"]]
     assert exported(runtime.journal)["unknown"] == before["unknown"]
-    runtime.close()
-    stored = b"".join(path.read_bytes() for path in tmp_path.glob("peas.db*") if path.is_file())
+    if "://" in place:  # The server overwrites its own files in its own time.
+        query = "SELECT state FROM episodes UNION SELECT entries FROM history"
+        stored = b"".join(body for (body,) in runtime.journal.database.read(query, ()))
+    else:
+        runtime.close()
+        stored = b"".join(p.read_bytes() for p in tmp_path.glob("peas.db*") if p.is_file())
     assert b"private-unknown" in stored
     assert b"private-a" not in stored
 
@@ -94,9 +98,9 @@ def test_an_episode_that_moves_after_its_export_is_kept(runtime, tmp_path, monke
     assert exported(runtime.journal)["a"]["history"][-1]["note"] == "It is over."
 
 
-def test_every_batch_is_pruned_and_the_latest_time_stays(runtime, monkeypatch):
+def test_every_batch_is_pruned_and_the_latest_time_stays(runtime, place, monkeypatch):
     monkeypatch.setattr(archive, "BATCH", 1)
     latest = runtime.journal.latest()
     assert archive.prune(runtime.journal, FOREVER, None) == 2
-    with Journal(runtime.journal.path) as journal:
+    with Journal(place) as journal:
         assert journal.latest() >= latest

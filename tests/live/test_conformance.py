@@ -76,8 +76,8 @@ def house(rules=(), guards=(anything,), **world):
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "peas.db"
+def path(place):
+    return place
 
 
 def record(path, *calls, **tools):
@@ -193,7 +193,7 @@ def test_late_replies(path, written_off, words):
         session = runtime.open(Job("live"))
         ticket = session.submit(Knock()).ticket
         if written_off:
-            runtime.journal.presence.leave()
+            runtime.journal.database.leave()
             Inbox(runtime.journal).settle(ticket, "test", acted=False)
             session.resume()
         release.set()

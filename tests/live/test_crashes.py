@@ -18,7 +18,7 @@ import pytest
 import till_faults
 from till_rig import Desk, forks, ticket
 
-from peaslab import Inbox, InputError
+from peaslab import InputError
 from peaslab.live.journal import Journal
 
 # A restart that waited out the dead worker's deadline would hang the test.
@@ -40,10 +40,10 @@ def counted(desk, order):
 
 @pytest.mark.parametrize("tool", ["pay", "refund"])
 @pytest.mark.parametrize("amount", [40, 60], ids=["plain", "approved"])
-def test_a_kill_at_every_boundary(tmp_path, tool, amount):
+def test_a_kill_at_every_boundary(tmp_path, new_place, tool, amount):
     request, places = ticket(f"{tool} {amount}"), Counter()
     for boundary in count():
-        desk = Desk(tmp_path / str(boundary))
+        desk = Desk(folder := tmp_path / str(boundary), new_place(folder))
         desk.folder.mkdir()
         desk.bank.create()
         if amount > 50:
@@ -188,8 +188,9 @@ def test_soak_of_random_kills(desk):
                 assert told["trace"][:-1] == result["trace"][: len(told["trace"]) - 1]
             else:
                 assert told == result
-    with Inbox(desk.journal) as inbox:
-        assert inbox.journal._read("PRAGMA integrity_check") == [("ok",)]
+    if "://" not in desk.journal:
+        with Journal(desk.journal) as journal:
+            assert journal.database.read("PRAGMA integrity_check", ()) == [("ok",)]
 
     reasons = Counter(step["guardReason"] for result in final.values() for step in result["trace"])
     figures = soak.figures | Counter(

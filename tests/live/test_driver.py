@@ -186,7 +186,7 @@ def test_a_late_result_overrules_a_wrong_settlement(desk):
     request, slow = ticket("pay 40"), Gate(desk.bank.pay)
     with desk.runtime(tools={"pay": slow}, tool_timeout=0.5) as runtime:
         waiting = runtime.run(request).ticket
-        runtime.journal.presence.leave()  # As if a cleaner had removed its lock file.
+        runtime.journal.database.leave()  # As if a cleaner had removed its lock file.
         desk.answer("settle", waiting, False)
         assert runtime.run(request).status == "escalated"
         slow.opened.set()

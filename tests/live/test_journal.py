@@ -20,6 +20,13 @@ from till_rig import PATIENCE, Clock, Desk, outcomes, ticket
 
 from peaslab import Inbox, InputError, replace
 from peaslab.live.journal import Journal, JournalError
+from peaslab.live.tokens import Tokens
+
+
+@pytest.fixture
+def place(tmp_path):
+    """What is here is about the file. test_postgres.py has the like for a server."""
+    return tmp_path / "peas.db"
 
 
 def sql(path, script):
@@ -42,7 +49,7 @@ def test_on_a_full_disk_no_write_runs_unrecorded(desk, kilobytes):
     desk.run(ticket(id="first"))
     run = desk.live(*requests, prepare=partial(till_faults.disk_of, kilobytes * 1024)).wait()
     assert run.code == 4
-    assert run.errors.startswith("Error: peas.db: the journal cannot be used: ")
+    assert run.errors.startswith(f"Error: {desk.journal}: the journal cannot be used: ")
 
     again = desk.live(*requests).wait()
     assert again.results[: len(run.results)] == run.results
@@ -97,7 +104,7 @@ def test_a_foreign_database_is_left_untouched(desk):
 
 def test_a_newer_journal_is_left_untouched(desk):
     desk.run(ticket(id="first"))
-    sql(desk.journal, "PRAGMA user_version = 99")
+    sql(desk.journal, "UPDATE journal SET format = 99")
     before = desk.journal.read_bytes()
     assert_refused(desk, "this journal has format 99")
     assert desk.journal.read_bytes() == before
@@ -146,7 +153,7 @@ def test_a_clock_that_steps_back_during_a_run_revives_no_approval(desk):
 def test_ctrl_c_while_waiting_for_another_writer_leaves_the_journal_unlocked(desk):
     with Journal(desk.journal) as journal:
         # The statement has begun the transaction by the time that Python sees the signal.
-        journal._writer.set_trace_callback(lambda statement: waiting.set())
+        journal.database._writer.set_trace_callback(lambda statement: waiting.set())
         other = sqlite3.connect(desk.journal, isolation_level=None, check_same_thread=False)
         other.execute("BEGIN IMMEDIATE")
         waiting, interval = threading.Event(), sys.getswitchinterval()
@@ -186,9 +193,12 @@ def test_a_closed_journal_says_so(desk):
         journal.write(lambda transaction: None)
 
 
-def test_a_version_1_journal_opens_whole(desk):
+def test_a_version_1_journal_opens_whole(desk, new_place, peas):
     """journal-v1.sql is as the first release wrote it. Never make it again: migrate it."""
     sql(desk.journal, Path(__file__).with_name("journal-v1.sql").read_text())
+    if "://" in (server := new_place(desk.folder)):
+        assert peas("journal", "copy", server, "--journal", desk.journal).returncode == 0
+        desk.journal = server
 
     def then():  # The day on which it was written, when its questions were still open.
         return 1_700_000_060_000
@@ -211,6 +221,8 @@ def test_a_version_1_journal_opens_whole(desk):
             "unknown": "till:unknown:1",
             "approved": None,
         }
+        assert Tokens(journal).find("peas_fixture").name == "bot"
+        assert journal.queued("till", 10) == [(5, 2)]
         assert items["approved"].answer.by == "reviewer"
         assert journal.write(lambda t: t.used("till", "within-cap", "A", None)) == 45
         assert journal.write(lambda t: t.used("till", "within-cap", "A", then())) == 15

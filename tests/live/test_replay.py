@@ -120,8 +120,8 @@ def brief(path, task):
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "peas.db"
+def path(place):
+    return place
 
 
 amounts = st.sampled_from([10, 20, 25, 45, 50])
@@ -278,7 +278,7 @@ def test_a_call_that_acted_after_it_was_written_off_counts_again(path):
     with Runtime(desk(cap=50), slow, path, tool_timeout=0.05) as runtime:
         session = runtime.open(Job("a"))
         ticket = session.submit(Send(30)).ticket
-        runtime.journal.presence.leave()  # As if it had died, for all that others can tell.
+        runtime.journal.database.leave()  # As if it had died, for all that others can tell.
         Inbox(runtime.journal).settle(ticket, "test", acted=False)
         session.resume()
         release.set()

@@ -1,3 +1,4 @@
+import random
 import sys
 import threading
 from dataclasses import dataclass
@@ -39,10 +40,20 @@ def test_an_unusable_id_is_refused(desk, id):
 
 
 def test_awkward_ids_get_distinct_keys_that_fit_a_header(desk):
-    ids = ["a", "a:1", "a%3A1", "A", "é\r\n", "a\0b", "a\0c", "'; --"]
+    ids = ["a", "a:1", "a%3A1", "A", "é\r\n", "a\1b", "'; --", "?%s", "\U0001f600" * 256]
     assert {desk.run(ticket("refund 1", id=id)).status for id in ids} == {"closed"}
     assert len(desk.bank.paid()) == len(ids)
     assert all(key.isascii() and key.isprintable() for key in desk.bank.keys("refund"))
+    with pytest.raises(InputError, match="no NUL"):
+        desk.run(ticket(id="a\0b"))
+
+
+def test_any_text_can_be_the_key_of_a_limit(desk):
+    long = random.Random(0).randbytes(9_000).hex()
+    for n, order in enumerate(["a\0b", "a\0c", long, f"{long}!"]):
+        todo = ["pay 50", "pay 50", "pay 1"]
+        steps = desk.run(ticket(*todo, id=f"t{n}", order=order), tools=None).trace
+        assert [step.guard_reason for step in steps[1:4]] == [None, None, "limit-reached"]
 
 
 @pytest.mark.parametrize("timeout", [None, 60])
@@ -98,7 +109,8 @@ def test_mistakes_in_the_tools_are_listed_before_a_journal_is_made(desk):
         Runtime(till.task(), tools, desk.journal)
     for mistake in ("define pay(call)", "did you mean 'pay'", "one parameter", "not yield"):
         assert mistake in str(raised.value)
-    assert not desk.journal.exists()
+    with pytest.raises(InputError, match="no journal here"):
+        desk.waiting()
 
 
 @pytest.mark.parametrize("option", ["tool_timeout", "attempts", "backoff"])

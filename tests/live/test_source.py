@@ -149,6 +149,7 @@ task = replace(till.task(), guards=[large], unguarded=[till.Refund])
 def test_a_helper_module_counts_and_a_mutable_global_does_not(desk):
     def run():
         args = ["live", "helped.py", "--tools", TOOLS, "--json", "run.jsonl"]
+        args += ["--journal", desk.journal]
         return Command(desk.folder, "run", args).wait().results[0].get("ticket")
 
     (desk.folder / "run.jsonl").write_text('{"id": "t", "todo": ["pay 60"]}')

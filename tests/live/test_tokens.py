@@ -1,25 +1,28 @@
 import json
-import stat
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from peaslab import InputError
-from peaslab.live.tokens import Tokens
+from peaslab.live.journal import Journal
+from peaslab.live.tokens import BROWSER_MS, LINK_MS, Tokens
 
 
 @pytest.fixture
-def tokens(tmp_path):
-    return Tokens(tmp_path / "peas.db")
+def tokens(place):
+    with Journal(place) as journal:
+        yield Tokens(journal)
 
 
 def test_the_commands(tokens, peas, tmp_path):
     secret = peas("token", "create", "bot", cwd=tmp_path).stdout.strip()
     assert (tokens.find(secret).name, tokens.find(secret).role) == ("bot", "agent")
-    assert secret.removeprefix("peas_") not in tokens.path.read_text()
-    assert stat.S_IMODE(tokens.path.stat().st_mode) == 0o600
+    assert secret.removeprefix("peas_") not in str(
+        tokens.journal.database.read("SELECT * FROM tokens", ())
+    )
     listed = json.loads(peas("token", "list", "--json", cwd=tmp_path).stdout)
-    assert set(listed) == {"name", "role", "createdAt"}
+    assert set(listed) == {"name", "role", "kind", "createdAt", "expiresAt"}
 
     misspelt = peas("token", "revoke", "bott", cwd=tmp_path)
     assert (misspelt.returncode, "did you mean 'bot'?" in misspelt.stderr) == (4, True)
@@ -42,16 +45,31 @@ def test_changes_at_the_same_time_are_all_kept(tokens):
     assert [tokens.find(secret).name for secret in secrets] == names
 
 
-@pytest.mark.parametrize(
-    ("text", "complaint"),
-    [
-        ('{"format": 2, "tokens": []}', "has format 2"),
-        ("", "damaged"),
-        ('{"format": 1}', "damaged"),
-    ],
-)
-def test_a_file_that_cannot_be_read_is_left_alone(tokens, text, complaint):
-    tokens.path.write_text(text)
-    with pytest.raises(InputError, match=complaint):
-        tokens.create("bot")
-    assert tokens.path.read_text() == text
+def test_a_link_signs_one_browser_in_and_only_for_a_while(place):
+    now = time.time_ns() // 1_000_000
+    with Journal(place, clock=lambda: now) as journal:
+        tokens = Tokens(journal)
+        used, unused = tokens.link("ada"), tokens.link("ada")
+        assert tokens.find(used) is None
+        cookie = tokens.sign_in(used)
+        assert (tokens.find(cookie, "browser").name, tokens.find(cookie)) == ("ada", None)
+        assert tokens.sign_in(used) is tokens.sign_in(cookie) is None
+        now += LINK_MS
+        assert tokens.sign_in(unused) is None
+        now += BROWSER_MS
+        assert (tokens.find(cookie, "browser"), tokens.all()) == (None, [])
+
+
+def test_only_a_reviewer_signs_in_and_revoking_signs_them_out(tokens):
+    assert (
+        tokens.sign_in(tokens.create("bot")) is tokens.sign_in(tokens.create("app", "host")) is None
+    )
+    cookie = tokens.sign_in(tokens.create("ada", "reviewer"))
+    tokens.revoke("ada")
+    assert tokens.find(cookie, "browser") is None
+
+
+def test_a_name_has_one_role(tokens):
+    tokens.create("bot")
+    with pytest.raises(InputError, match="already a token"):
+        tokens.link("bot")

@@ -73,8 +73,8 @@ def down(call):
 
 
 class Desk:
-    def __init__(self, folder):
-        self.folder, self.journal = Path(folder), Path(folder, "peas.db")
+    def __init__(self, folder, journal=None):
+        self.folder, self.journal = Path(folder), journal or Path(folder, "peas.db")
         self.bank = Bank(self.folder / "bank.db")
 
     def runtime(self, task=None, tools=None, **options):
@@ -103,7 +103,8 @@ class Desk:
         """Starts `peas live`. `prepare` is called first, in the new process."""
         path = self.folder / f"{name}.jsonl"
         path.write_text("".join(f"{json.dumps(request)}\n" for request in requests))
-        args = ["live", TASK, path.name, "--tools", TOOLS, "--json", *options]
+        args = ["live", TASK, path.name, "--tools", TOOLS, "--json"]
+        args += ["--journal", str(self.journal), *options]
         return Command(self.folder, name, args, prepare)
 
     def at_once(self, *calls):

@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from peaslab import load_task, replace, simulate, verify
 from peaslab.report import Code, Section, Table, entry, verified, write_html
@@ -9,16 +8,6 @@ from peaslab.simulation.cases import read_cases
 from peaslab.verification.purposes import purposes
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-@pytest.fixture(scope="module")
-def browser(program):
-    """Not for the whole run: Playwright keeps an event loop going, which would upset others."""
-    chromium = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking"]
-        )
 
 
 @pytest.fixture

@@ -27,6 +27,8 @@ COMMANDS = (
     "inbox",
     "journal",
     "mcp",
+    "serve",
+    "worker",
     "token",
 )
 

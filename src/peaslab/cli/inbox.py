@@ -1,9 +1,8 @@
 """`peas inbox`"""
 
 import getpass
-from collections.abc import Callable
+from collections.abc import Sequence
 from itertools import islice
-from typing import Any
 
 import click
 
@@ -13,25 +12,19 @@ from peaslab.cli.traces import show_trace
 from peaslab.core.errors import InputError
 from peaslab.core.trace import phrase
 from peaslab.core.values import parse_json, readable
+from peaslab.files.code import load_task
 from peaslab.live.clock import moment
 from peaslab.live.inbox import Inbox, Item
+from peaslab.live.journal import Journal
+from peaslab.live.requests import RequestError, read_requests
 
-_SHARED = [options.journal, options.as_json]
-_ANSWER = [
+_shared = options.together(options.journal, options.as_json)
+_answer = options.together(
     click.argument("ticket"),
     click.option("--by", metavar="NAME", help="Who is answering, if not the logged-in user."),
     click.option("--note", default="", help="Why. The agent is told the note of a refusal."),
-    *_SHARED,
-]
-
-
-def _with(decorators: list[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    def decorate(function: Callable[..., None]) -> Callable[..., None]:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return decorate
+    _shared,
+)
 
 
 @click.group("inbox", invoke_without_command=True)
@@ -41,10 +34,10 @@ def _with(decorators: list[Any]) -> Callable[[Callable[..., None]], Callable[...
     metavar="N",
     help="List at most N. For people, 50 by default.",
 )
-@_with(_SHARED)
+@_shared
 @click.pass_context
 def command(ctx: click.Context, limit: int | None, journal: str, as_json: bool) -> None:
-    """List what waits for a person, and answer it."""
+    """List what waits for a person, answer it, or leave requests for workers."""
     if ctx.invoked_subcommand:  # These options may come before the subcommand or after it.
         ctx.default_map = {ctx.invoked_subcommand: {"journal": journal, "as_json": as_json}}
         return
@@ -64,7 +57,7 @@ def command(ctx: click.Context, limit: int | None, journal: str, as_json: bool) 
 
 @command.command()
 @click.argument("name", metavar="TICKET|ID")
-@_with(_SHARED)
+@_shared
 def show(name: str, journal: str, as_json: bool) -> None:
     """Show an episode: its trace, who answered what, and exactly what waits."""
     with Inbox(journal) as inbox:
@@ -97,7 +90,7 @@ def show(name: str, journal: str, as_json: bool) -> None:
 
 
 @command.command()
-@_with(_ANSWER)
+@_answer
 def approve(ticket: str, by: str | None, note: str, journal: str, as_json: bool) -> None:
     """Allow this exact action, once. The guards run again first."""
     with Inbox(journal) as inbox:
@@ -105,7 +98,7 @@ def approve(ticket: str, by: str | None, note: str, journal: str, as_json: bool)
 
 
 @command.command()
-@_with(_ANSWER)
+@_answer
 def reject(ticket: str, by: str | None, note: str, journal: str, as_json: bool) -> None:
     """Turn the action down."""
     with Inbox(journal) as inbox:
@@ -115,7 +108,7 @@ def reject(ticket: str, by: str | None, note: str, journal: str, as_json: bool) 
 @command.command()
 @click.option("--acted/--did-not-act", default=None, help="What the backend's own records show.")
 @click.option("--result", metavar="JSON", help="With --acted: what the tool would have returned.")
-@_with(_ANSWER)
+@_answer
 def settle(
     acted: bool | None,
     result: str | None,
@@ -136,6 +129,31 @@ def settle(
         _confirm(inbox.settle(ticket, _name(by), acted, value, note), as_json)
 
 
+@command.command()
+@options.task
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--by", default="", metavar="NAME", help="Who asks, and so cannot approve.")
+@options.settings
+@_shared
+def submit(
+    spec: str, files: Sequence[str], by: str, settings: dict[str, str], journal: str, as_json: bool
+) -> None:
+    """Queue requests for `peas worker` or `peas serve` to run. FILE is as for `peas live`."""
+    task, count = load_task(spec, settings), 0
+    with Journal(journal) as book:
+        inbox = Inbox(book)
+        for line, request in read_requests(task, book, files):
+            try:
+                row = inbox.submit(task, request, by)
+            except RequestError as error:
+                raise line.error(error) from None
+            count += 1
+            if as_json:
+                say_json({"episode": row.number, "id": row.id})
+    if not as_json:
+        say(f"The journal has {'the request' if count == 1 else f'all {count:,} requests'}.")
+
+
 def _name(given: str | None) -> str:
     try:
         return getpass.getuser() if given is None else given
@@ -154,4 +172,4 @@ def _confirm(item: Item, as_json: bool) -> None:
     if as_json:
         return say_json(item)
     say(f"{item.id}: {item.action} {readable(item.args)} {item.answer.done} by {item.answer.by}.")
-    return say("The episode goes on when it is next run.")
+    return say("The episode goes on when it is next run, or a worker takes it up.")

@@ -30,7 +30,7 @@ _new_file = click.Path(dir_okay=False, path_type=Path)
 
 @click.group("journal")
 def command() -> None:
-    """Replay, export or prune a journal."""
+    """Replay, export, prune or copy a journal."""
 
 
 @command.command()
@@ -91,7 +91,7 @@ def replay(
                 elif differences <= SHOWN:
                     _show_difference(difference)
         if not rerun.episodes:
-            raise InputError(f"{journal} has no history of the task {task.name!r} to replay")
+            raise InputError(f"{book.name} has no history of the task {task.name!r} to replay")
         pruned = book.pruned(task.name)
         found = surprises(task, book, episodes, max_states, max_seconds) if task.world else []
 
@@ -133,7 +133,7 @@ def export(file: Path | None, journal: str) -> None:
     "file",
     type=_new_file,
     metavar="FILE",
-    help="A new file for what is pruned. By default, one beside the journal.",
+    help="A new file for what is pruned. By default, one beside a SQLite journal.",
 )
 @click.option("--no-export", is_flag=True, help="Keep no copy.")
 @options.journal
@@ -155,7 +155,8 @@ def prune(
         book.clock.check()
         now = book.clock()
         cutoff = _date(before) if before is not None else max(now - _age(age or ""), 0)
-        path = None if no_export else file or Path(f"{book.path}-pruned-{now}.jsonl")
+        stem = "peas" if "://" in journal else journal
+        path = None if no_export else file or Path(f"{stem}-pruned-{now}.jsonl")
         with archive.new_file(path) if path else nullcontext() as out:
             count = archive.prune(book, cutoff, out)
     if path and not path.stat().st_size:
@@ -167,6 +168,22 @@ def prune(
         say(f"Pruned {_count(count, 'episode')} that ended before {moment(cutoff)}.")
         if path:
             say(f"Their history is now in {path}.")
+
+
+@command.command()
+@click.argument("target", metavar="PATH|URL")
+@click.option("--keep-open", is_flag=True, help="Leave the first one usable, as for a trial.")
+@options.journal
+def copy(target: str, keep_open: bool, journal: str) -> None:
+    """Copy the whole journal into a new one, such as on PostgreSQL.
+
+    The first can then only be read: two journals that both ran would repeat each other's calls.
+    """
+    with Journal(journal, create=False) as old, Journal(target) as new:
+        count = archive.copy(old, new, retire=not keep_open)
+    say(f"Copied {_count(count, 'episode')} to {new.name}.")
+    if not keep_open:
+        say(f"{old.name} can now only be read.")
 
 
 @command.command("accept-clock")

@@ -7,68 +7,34 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from queue import Queue
 from typing import Any
 
 import click
 
-from peaslab.cli import options
-from peaslab.cli import policy as policy_options
+from peaslab.cli import options, service
 from peaslab.cli.terminal import Exit, json_lines, progress, say, table
 from peaslab.cli.traces import show_result
-from peaslab.core.errors import InputError
 from peaslab.core.values import to_json
-from peaslab.files.code import load_task
-from peaslab.files.rows import Row, read_rows
+from peaslab.files.rows import Row
+from peaslab.live.requests import RequestError, read_requests
 from peaslab.live.result import LiveResult
-from peaslab.live.runtime import TOOL_TIMEOUT, Runtime
-from peaslab.live.tracker import RequestError
-from peaslab.policies.load import Choices, open_policy
+from peaslab.live.runtime import Runtime
 
 SHOWN = 10
 
 
 @click.command("live")
-@options.task
+@service.setup(concurrency=1)
 @click.argument("files", metavar="[FILE]...", nargs=-1)
-@click.option("--tools", required=True, metavar="FILE.py", help="A function for each action.")
-@options.journal
-@options.policy
-@options.policy_timeout
-@policy_options.choices
-@options.settings
-@options.max_steps
-@click.option(
-    "--concurrency",
-    type=click.IntRange(1, 1024),
-    default=1,
-    show_default=True,
-    metavar="N",
-    help="Episodes to run at once.",
-)
-@options.tool_timeout(default=TOOL_TIMEOUT)
 @options.as_json
-def command(
-    spec: str,
-    files: Sequence[str],
-    tools: str,
-    journal: str,
-    policy_spec: str | None,
-    policy_timeout: float,
-    choices: Choices,
-    settings: dict[str, str],
-    max_steps: int | None,
-    concurrency: int,
-    tool_timeout: float,
-    as_json: bool,
-) -> Exit:
+def command(setup: service.Setup, files: Sequence[str], as_json: bool) -> Exit:
     """Run requests against real tools, with a durable journal.
 
     FILE is JSON, JSON Lines or CSV, or - for stdin. A request that the journal knows is resumed,
     or its stored result is given. With no FILE, every unfinished episode of the task is resumed.
     """
-    task = load_task(spec, settings, max_steps)
+    task = setup.task()
     endings = Counter[tuple[str, str]]()
 
     def show(result: LiveResult) -> None:
@@ -84,15 +50,8 @@ def command(
         if not (as_json and out.isatty()):
             bar.update(0, f"{endings.total():,} episodes")
 
-    with (
-        json_lines(as_json) as out,
-        open_policy(task, policy_spec, choices) as policy,
-        Runtime(
-            task, tools, journal, tool_timeout=tool_timeout, policy_timeout=policy_timeout
-        ) as runtime,
-        progress() as bar,
-    ):
-        _run_all(runtime, _jobs(runtime, files, policy), concurrency, show)
+    with json_lines(as_json) as out, setup.open(task) as (runtime, policy), progress() as bar:
+        _run_all(runtime, _jobs(runtime, files, policy), setup.concurrency, show)
 
     waiting = sum(count for (status, _), count in endings.items() if status == "waiting")
     if not as_json:
@@ -116,33 +75,8 @@ def _jobs(
 
     if not files:
         yield from (partial(run, request) for request in runtime.unfinished())
-    _check(runtime, [file for file in files if not _is_stream(file)])
-    for file in files:
-        for row, request in _requests(runtime, file, runtime.read):
-            yield partial(run, request, row)
-
-
-def _check(runtime: Runtime, files: Sequence[str]) -> None:
-    """A real effect cannot be taken back, so every file is read to its end before any is run."""
-    seen: dict[str, int] = {}
-    for file in files:
-        for row, request in _requests(runtime, file, runtime.check):
-            content = hash(to_json(request))
-            if seen.setdefault(request.id, content) != content:
-                raise row.error(f"id: an earlier, different request has the id {request.id!r}")
-
-
-def _is_stream(file: str) -> bool:
-    return file == "-" or Path(file).is_fifo() or Path(file).is_char_device()
-
-
-def _requests(runtime: Runtime, file: str, read: Callable[[Any], Any]) -> Iterator[tuple[Row, Any]]:
-    for row in read_rows(file, runtime.task.request):
-        try:
-            request = read(row.data)
-        except InputError as error:
-            raise row.error(error) from None
-        yield row, request
+    for row, request in read_requests(runtime.task, runtime.journal, files):
+        yield partial(run, request, row)
 
 
 def _run_all(

@@ -1,8 +1,6 @@
 """`peas mcp`"""
 
-import logging
 import os
-import re
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -11,24 +9,16 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from peaslab.cli import options
-from peaslab.cli.terminal import clean, say
+from peaslab.cli import options, service
+from peaslab.cli.terminal import say
 from peaslab.core.errors import InputError, needs
 from peaslab.core.task import Request, Task
 from peaslab.files.code import load_task
+from peaslab.live import telemetry
 from peaslab.live.runtime import TOOL_TIMEOUT, Runtime
 from peaslab.live.tokens import Tokens
 
 NO_STEP_LIMIT = 10**15
-
-
-def _address(ctx: click.Context, _: click.Parameter, text: str | None) -> tuple[str, int] | None:
-    if text is None:
-        return None
-    found = re.fullmatch(r"(?:([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\]):)?([0-9]{1,5})", text)
-    if found is None or int(found[2]) > 65_535:
-        raise click.BadParameter(f"expected PORT or HOST:PORT, got {text!r}")
-    return found[1] or "127.0.0.1", int(found[2])
 
 
 @click.command("mcp")
@@ -46,13 +36,11 @@ def _address(ctx: click.Context, _: click.Parameter, text: str | None) -> tuple[
 )
 @click.option(
     "--http",
-    callback=_address,
+    callback=service.address,
     metavar="[HOST:]PORT",
     help="Serve HTTP, on 127.0.0.1 unless HOST is given. Clients need a token.",
 )
-@click.option(
-    "--allow-host", "hosts", multiple=True, metavar="NAME", help="Accept this Host header too."
-)
+@service.hosts
 @options.journal
 @options.settings
 @options.max_steps
@@ -86,13 +74,16 @@ def command(
             raise click.UsageError(complaint)
     import asyncio
 
+    from peaslab.connect.serving import until_signal
+
     with needs("mcp"):
         from peaslab.connect.mcp.server import Gateway
-        from peaslab.connect.mcp.transports import serve_http, serve_stdio, until_signal
+        from peaslab.connect.mcp.transports import serve_http, serve_stdio
         from peaslab.connect.mcp.upstream import Upstream
 
     async def serve(task: Task) -> None:
         async with AsyncExitStack() as stack:
+            stack.enter_context(telemetry.exporting())
             source: Any = tools
             if upstream is not None:
                 source = (await stack.enter_async_context(Upstream(upstream))).tools(task)
@@ -101,16 +92,14 @@ def command(
             gateway = Gateway(runtime, request, by_token=bool(http), forwards=tools is None)
             stack.push_async_callback(gateway.close)
             if http:
-                serving = serve_http(gateway.server, *http, hosts, Tokens(journal))
+                serving = serve_http(gateway.server, *http, hosts, Tokens(runtime.journal))
             else:
                 serving = serve_stdio(gateway.server)
             signal = await until_signal(serving)
         if signal:  # All is recorded and closed, but the SDK's wait for stdin cannot be cancelled.
             os._exit(128 + signal)
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine())
-    logging.basicConfig(handlers=[handler])
+    service.log_to_stderr()
     if draft and upstream is not None:
         return asyncio.run(_draft(Path(spec), upstream, trust_read_only))
     task = load_task(spec, settings, max_steps)
@@ -134,11 +123,3 @@ async def _draft(path: Path, target: str, trust_read_only: bool) -> None:
     with path.open("x", encoding="utf-8") as file:
         file.write(source)
     say(f"Wrote {path}, with an action for each tool. Those marked Unreviewed are denied.")
-
-
-class _OneLine(logging.Formatter):
-    """Log messages quote clients and upstream servers."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        error = record.exc_info and record.exc_info[1]
-        return clean(record.getMessage() + (f": {error!r}" if error else ""))

@@ -1,9 +1,16 @@
 """Options that mean the same in every command."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, reduce
 from pathlib import Path
+from typing import Any
 
 import click
+
+
+def together(*decorators: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """As if they were written one above the other."""
+    return lambda command: reduce(lambda inner, add: add(inner), reversed(decorators), command)
 
 
 def pairs(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -81,6 +88,6 @@ journal = click.option(
     envvar="PEAS_JOURNAL",
     show_default=True,
     show_envvar=True,
-    metavar="PATH",
-    help="The journal's SQLite file.",
+    metavar="PATH|URL",
+    help="The journal: a SQLite file, or a postgresql:// URL.",
 )

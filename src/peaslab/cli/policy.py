@@ -79,10 +79,7 @@ def choices(command: Callable[..., Any]) -> Callable[..., Any]:
             box["memory_mib"] = sandbox_memory
         return command(choices=Choices(_keywords(model), box if sandbox else None), **given)
 
-    decorated: Callable[..., Any] = gather
-    for option in reversed([*_SANDBOX, *_MODEL.values()]):
-        decorated = option(decorated)
-    return decorated
+    return options.together(*_SANDBOX, *_MODEL.values())(gather)
 
 
 def _check(specs: Sequence[str], model: dict[str, Any], sandbox: bool, memory: int | None) -> None:

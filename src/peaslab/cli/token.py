@@ -7,7 +7,9 @@ import click
 from peaslab.cli import options
 from peaslab.cli.terminal import say, say_json, table
 from peaslab.live.clock import moment
-from peaslab.live.tokens import Role, Tokens
+from peaslab.live.journal import Journal
+from peaslab.live.records import Role
+from peaslab.live.tokens import Tokens
 
 
 @click.group("token")
@@ -22,26 +24,28 @@ def command() -> None:
     type=click.Choice(get_args(Role)),
     default="agent",
     show_default=True,
-    help="Only an agent's token may call tools.",
+    help="An agent calls tools, a host sends requests, and a reviewer answers.",
 )
 @options.journal
 def create(name: str, role: Role, journal: str) -> None:
     """Print a new token. Only its hash is kept, so it cannot be shown again."""
-    say(Tokens(journal).create(name, role))
+    with Journal(journal) as book:
+        say(Tokens(book).create(name, role))
 
 
 @command.command("list")
 @options.journal
 @options.as_json
 def show(journal: str, as_json: bool) -> None:
-    """List the tokens that are valid."""
-    tokens = Tokens(journal).all()
+    """List the tokens, sign-in links and signed-in browsers that are valid."""
+    with Journal(journal, create=False) as book:
+        tokens = Tokens(book).all()
     if as_json:
         for token in tokens:
             say_json(token)
     elif tokens:
-        rows = [[token.name, token.role, moment(token.created_at)] for token in tokens]
-        table(["name", "role", "created"], rows, indent="")
+        rows = [[t.name, t.role, t.kind, moment(t.created_at)] for t in tokens]
+        table(["name", "role", "kind", "created"], rows, indent="")
     else:
         say("There are no tokens.")
 
@@ -50,6 +54,7 @@ def show(journal: str, as_json: bool) -> None:
 @click.argument("name")
 @options.journal
 def revoke(name: str, journal: str) -> None:
-    """Stop a token from working, from its next request on."""
-    Tokens(journal).revoke(name)
+    """Stop a token from working, from its next request on, and sign its browsers out."""
+    with Journal(journal, create=False) as book:
+        Tokens(book).revoke(name)
     say(f"Revoked {name}.")

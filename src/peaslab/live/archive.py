@@ -1,15 +1,18 @@
-"""Takes old episodes out of a journal: first into a file, and only then from the journal."""
+"""Takes episodes out of a journal: into a file, or into another journal."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from peaslab.core.errors import InputError
 from peaslab.core.values import to_json
 from peaslab.live.journal import Conflict, Journal, Transaction
+from peaslab.live.journal.database import TABLES
 from peaslab.live.records import Row
 
 FORMAT = 1
@@ -29,7 +32,7 @@ def export(journal: Journal, out: BinaryIO) -> int:
 
 def prune(journal: Journal, before: int, out: BinaryIO | None) -> int:
     """Prunes the episodes that ended before this time, each once `out` has it on disk."""
-    rows = (row for row in journal.episodes(before) if not row.state.pruned)
+    rows = journal.episodes(before)
     count = 0
     while batch := list(islice(rows, BATCH)):
         if out:
@@ -37,6 +40,39 @@ def prune(journal: Journal, before: int, out: BinaryIO | None) -> int:
             _sync(out)
         count += journal.write(partial(_prune, journal, batch))
     return count
+
+
+def copy(source: Journal, target: Journal, retire: bool) -> int:
+    """Copies every row, all or nothing, and returns the number of episodes.
+
+    Two journals that both ran would each send the same call. So unless it is told not to, this
+    retires the source, which can then only be read.
+    """
+
+    def fill(old: Transaction, new: Transaction) -> int:
+        if not new.is_unused():
+            raise InputError(f"{target.name} already has episodes or tokens; copy to a new journal")
+        counts = Counter[str]()
+        for table in TABLES:
+            new.clear(table)
+            page: list[Any] = []
+            while page := old.page(table, page[-1] if page else None, BATCH):
+                new.insert(table, page)
+                counts[table] += len(page)
+        return counts["episodes"]
+
+    def move(old: Transaction) -> int:
+        for row in source.unfinished(("calling", "unknown")):
+            if retire and source.is_running(row.state):
+                raise InputError(f"{source.name}: {row.id!r} has a call running; stop its worker")
+        count = target.write(partial(fill, old))
+        if retire:
+            old.retire(target.name)
+        return count
+
+    if source.id == target.id:
+        raise InputError(f"{target.name} is the journal itself")
+    return source.write(move)
 
 
 @contextmanager

@@ -124,7 +124,7 @@ class Driver(Tracker):
         check = setting.tools.reconcilers.get(episode.decision.actuator.name)
         if check is None or self.lost:
             return
-        running = self.journal.presence.any_alive(self.row.state.workers)
+        running = self.journal.is_running(self.row.state)
         call = core.call(episode, self.journal.clock() + setting.timeout_ms)
         attempt = setting.workers.start(partial(check, call))
         if not attempt.wait(setting.timeout_ms / 1000):
@@ -147,7 +147,8 @@ class Driver(Tracker):
         def work() -> Any:
             if clock() >= deadline:  # This process was held up, and others may have given it up.
                 raise Failed("The deadline passed before the call could be sent.")
-            return tool(call)
+            with setting.telemetry.tool(actuator.name):
+                return setting.workers.complete(tool(call))
 
         if actuator.effect == "read":
             attempt = setting.workers.start(work)
@@ -161,6 +162,7 @@ class Driver(Tracker):
     def _late(self, sent: Episode, round: int, attempt: Attempt) -> None:
         with suppress(InputError):  # The journal is closed or broken, so the call stays unknown.
             driver = Driver(self.setting, self.request, id=self.id)
+            driver.enqueues = True  # Whoever sent the call has gone on to other things.
             driver._record(sent, round, attempt, by="a late reply")
 
     def _record(self, sent: Episode, round: int, attempt: Attempt, by: str | None = None) -> None:
@@ -177,7 +179,7 @@ class Driver(Tracker):
     def _hear(
         self, sent: Episode, round: int, result: Any, error: BaseException | None, by: str | None
     ) -> None:
-        episode, state, me = self.episode, self.state, self.journal.presence.name
+        episode, state, me = self.episode, self.state, self.journal.database.worker
         if episode.phase not in ("calling", "unknown") or episode.step != sent.step:
             return self._overrule(sent) if error is None else None
         sent_again = state.round != round

@@ -11,6 +11,9 @@ from peaslab.core.trace import Step
 from peaslab.core.values import Value, to_json
 from peaslab.core.verdicts import Stop
 
+Role = Literal["agent", "host", "reviewer"]
+Kind = Literal["token", "link", "browser"]
+
 OPEN = Stop("open", "ready")
 DONE = {
     "approve": "approved",
@@ -87,6 +90,8 @@ class State(Value, omit_defaults=True):
     deadline: int = 0
     answer: Answer | None = None
 
+    owner: str = ""
+    """Who sent the request, if it came with a name."""
     hosted: bool = False
     """An application submits its calls, so no policy may take it over."""
     owed: tuple[Owed, ...] = ()
@@ -147,6 +152,15 @@ class Entry(Value, omit_defaults=True):
     ruling: Ruling | None = None
     by: str | None = None
     note: str | None = None
+
+
+class Token(Value):
+    name: str
+    role: Role
+    kind: Kind
+    created_at: int
+    expires_at: int
+    """0 if it lasts until it is revoked."""
 
 
 def trace(entries: list[Entry]) -> tuple[Step, ...]:

@@ -1,6 +1,5 @@
 """The two ways to run a task live: hand over a policy, or submit calls from a loop of your own."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,21 +12,22 @@ from peaslab.core.errors import InputError
 from peaslab.core.plan import Hook
 from peaslab.core.task import Task
 from peaslab.core.values import convert
+from peaslab.live import telemetry
 from peaslab.live.driver import Driver, Stopped
-from peaslab.live.journal import DEFAULT_PATH, Conflict, Journal
+from peaslab.live.journal import DEFAULT_PATH, Conflict, Journal, Place
 from peaslab.live.records import Entry
+from peaslab.live.requests import Stored, read_request, require_id
 from peaslab.live.result import LiveResult
 from peaslab.live.session import Session
 from peaslab.live.source import source_hash
 from peaslab.live.tools import Tools
-from peaslab.live.tracker import Setting, Stored, check_request
+from peaslab.live.tracker import Setting
 from peaslab.live.workers import Interruptible, Workers
 from peaslab.simulation.agent import Agent, Halt, Usage
 from peaslab.simulation.run import Policy, read_policy, turn
 
 TOOL_TIMEOUT = 30.0
 LATE_SECONDS = 3.0
-MAX_ID_CHARS = 256
 
 
 class Runtime:
@@ -42,7 +42,7 @@ class Runtime:
         self,
         task: Task,
         tools: Any,
-        journal: str | os.PathLike[str] = DEFAULT_PATH,
+        journal: Place = DEFAULT_PATH,
         *,
         tool_timeout: float = TOOL_TIMEOUT,
         attempts: int = 3,
@@ -50,8 +50,7 @@ class Runtime:
         policy_timeout: float | None = None,
         clock: Callable[[], int] | None = None,
     ) -> None:
-        if "id" not in task.request.__struct_fields__:
-            raise InputError(f"to run live, {task.request.__name__} needs a field `id: str`")
+        require_id(task)
         if not (0.001 <= tool_timeout <= 86_400 and 1 <= attempts <= 20 and 0 <= backoff <= 60):
             raise InputError(
                 "expected a tool_timeout of 0.001 to 86,400 s, 1 to 20 attempts "
@@ -75,6 +74,7 @@ class Runtime:
             attempts,
             backoff,
             threading.Event(),
+            telemetry.find(task.plan),
         )
 
     def run(self, request: Any, policy: Policy | Agent | None = None) -> LiveResult:
@@ -82,12 +82,13 @@ class Runtime:
         this resumes the episode or returns its stored result."""
         return self._run(request, policy, lambda: False)
 
-    def open(self, request: Any, id: str | None = None) -> Session:
+    def open(self, request: Any, id: str | None = None, owner: str = "") -> Session:
         """Starts an episode whose calls you submit, or picks it up where the journal has it.
 
         The episode is named after its request, unless `id` names a further one for that request.
+        `owner` says whose it is: a reviewer of that name cannot approve it.
         """
-        return Session(Driver(self._setting, self._request(request), hosted=True, id=id))
+        return Session(Driver(self._setting, self._request(request), True, id, owner))
 
     async def arun(self, request: Any, policy: Policy | Agent | None = None) -> LiveResult:
         """If this is cancelled, the step under way runs to its end, and no other starts."""
@@ -101,26 +102,18 @@ class Runtime:
     async def aopen(self, request: Any) -> Session:
         return await self._setting.workers.wait_for(partial(self.open, request))
 
-    def read(self, request: Any) -> Any:
-        """The typed request, or an `InputError`. Nothing is run."""
-        typed: Any = convert(request, self.task.request)
-        if not (isinstance(typed.id, str) and 0 < len(typed.id) <= MAX_ID_CHARS):
-            raise InputError(f"id: expected a string of 1 to {MAX_ID_CHARS} characters")
-        return typed
-
-    def check(self, request: Any) -> Any:
-        """As `read`, and also an error if the journal has another request under this id."""
-        typed = self.read(request)
-        if row := self.journal.find(self.task.name, typed.id):
-            check_request(typed, row)
-        return typed
+    def can_settle(self, action: str) -> bool:
+        """Whether running again might settle an unknown call to this, with no person."""
+        actuator = self.task.plan.by_name.get(action)
+        return (
+            bool(actuator and actuator.effect == "keyed")
+            or action in self._setting.tools.reconcilers
+        )
 
     def unfinished(self) -> Iterator[Any]:
         """The requests of this task's episodes that have not ended, as stored."""
-        numbers: set[int] = set()
         for row in self.journal.unfinished(("ready", "calling", "asking", "unknown")):
-            if row.task == self.task.name and row.number not in numbers:
-                numbers.add(row.number)
+            if row.task == self.task.name:
                 yield Stored(row.id)
 
     def stop(self) -> None:
@@ -149,16 +142,19 @@ class Runtime:
     def _run(
         self, request: Any, policy: Policy | Agent | None, cancelled: Callable[[], bool]
     ) -> LiveResult:
+        driver = Driver(self._setting, self._request(request))
+        if driver.state.hosted:
+            return Session(driver).resume()
         if isinstance(policy, Agent):
             drive = partial(self._play, policy)
         else:
             drive = partial(self._drive, self._agent(policy or self.task.policy))
-        driver = Driver(self._setting, self._request(request))
-        while True:
-            try:
-                return drive(driver, cancelled)
-            except Conflict:
-                driver.load()
+        with self._setting.telemetry.episode(driver):
+            while True:
+                try:
+                    return drive(driver, cancelled)
+                except Conflict:
+                    driver.load()
 
     def _play(self, agent: Agent, driver: Driver, cancelled: Callable[[], bool]) -> LiveResult:
         spent = [entry.result for entry in driver.entries() if entry.kind == "spent"]
@@ -228,4 +224,4 @@ class Runtime:
             raise Stopped
         if type(request) is Stored:
             return request
-        return self.read(request)
+        return read_request(self.task, request)

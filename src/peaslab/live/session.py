@@ -105,7 +105,8 @@ class Session:
             self._driver.flush()
             return self._driver.result()
 
-        return self._retrying(attempt)
+        with self._driver.setting.telemetry.episode(self._driver):
+            return self._retrying(attempt)
 
     async def asubmit(self, proposal: object, key: str | None = None) -> Reply:
         """If this is cancelled, a step that has begun still runs to its end and is recorded. As
@@ -140,7 +141,8 @@ class Session:
             return self._reply(call.name, call.step)
 
         try:
-            return self._retrying(attempt)
+            with driver.setting.telemetry.episode(driver):
+                return self._retrying(attempt)
         finally:
             call.abandoned = True
 

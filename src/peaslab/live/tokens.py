@@ -1,111 +1,99 @@
-"""Named bearer tokens, kept as hashes in a file beside the journal.
+"""Named secrets that HTTP clients present. The journal keeps only their hashes.
 
-The file is read on every check, so a revocation holds from the next request on, in every process.
+It is asked on every check, so a revocation holds from the next request on, on every machine.
 """
 
 import hashlib
-import os
 import re
 import secrets
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
-from pathlib import Path
-from time import time_ns
-from typing import Literal
 
-import msgspec
-from filelock import FileLock
+from msgspec.structs import replace
 
 from peaslab.core.errors import InputError, suggest
-from peaslab.core.values import Value
+from peaslab.live.journal import Journal, Transaction
+from peaslab.live.records import Kind, Role, Token
 
-FORMAT = 1
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
-
-Role = Literal["agent", "reviewer"]
-
-
-class Token(Value):
-    name: str
-    role: Role
-    created_at: int
-
-
-class _Header(msgspec.Struct):
-    format: int
-
-
-class _File(_Header):
-    tokens: dict[str, Token]
-    """By the SHA-256 of the secret. That has 256 random bits, so a slow hash would add nothing."""
+LINK_MS = 3_600_000
+BROWSER_MS = 7 * 86_400_000
 
 
 class Tokens:
-    def __init__(self, journal: str | os.PathLike[str]) -> None:
-        self.path = Path(f"{Path(journal).resolve()}-tokens.json")
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
 
     def all(self) -> list[Token]:
-        return list(self._read().values())
+        return [token for token in self.journal.tokens() if self._is_valid(token)]
 
-    def find(self, secret: str) -> Token | None:
-        return self._read().get(_hash(secret))
+    def find(self, secret: str, kind: Kind = "token") -> Token | None:
+        token = self.journal.token(_hash(secret))
+        return token if token and token.kind == kind and self._is_valid(token) else None
 
     def create(self, name: str, role: Role = "agent") -> str:
         """The secret, which is stored nowhere."""
-        if not NAME.fullmatch(name):
-            raise InputError(
-                f"{name!r} cannot name a token; use up to 64 letters, digits, dots, hyphens, "
-                "underscores and @, starting with a letter or digit"
-            )
-        secret = f"peas_{secrets.token_urlsafe(32)}"
-        with self._changing() as tokens:
-            if any(token.name == name for token in tokens.values()):
-                raise InputError(f"there is already a token {name!r}; revoke it first")
-            tokens[_hash(secret)] = Token(name, role, time_ns() // 1_000_000)
-        return secret
+        return self._add(Token(name, role, "token", self.journal.clock(), 0))
+
+    def link(self, name: str) -> str:
+        """A secret that signs one browser in, as a reviewer, within the hour."""
+        now = self.journal.clock()
+        return self._add(Token(name, "reviewer", "link", now, now + LINK_MS))
+
+    def sign_in(self, secret: str) -> str | None:
+        """Trades a link, or a reviewer's token, for a secret to keep in a cookie."""
+        cookie, hash, now = _secret(), _hash(secret), self.journal.clock()
+
+        def trade(transaction: Transaction) -> str | None:
+            for token in transaction.tokens("hash", hash):
+                if token.role == "reviewer" and token.kind != "browser" and self._is_valid(token):
+                    if token.kind == "link":
+                        transaction.remove_tokens("hash", hash)
+                    browser = replace(token, kind="browser", created_at=now)
+                    transaction.add_token(
+                        _hash(cookie), replace(browser, expires_at=now + BROWSER_MS)
+                    )
+                    return cookie
+            return None
+
+        # A stranger's guess must not take the writers' turn.
+        return self.journal.write(trade) if self.journal.token(hash) else None
+
+    def sign_out(self, cookie: str) -> None:
+        self.journal.write(lambda transaction: transaction.remove_tokens("hash", _hash(cookie)))
 
     def revoke(self, name: str) -> None:
-        with self._changing() as tokens:
-            hashes = {token.name: hash for hash, token in tokens.items()}
-            if name not in hashes:
-                raise InputError(f"{self.path} has no token {name!r}; {suggest(name, hashes)}")
-            del tokens[hashes[name]]
+        """With the token go the links and browsers of that name."""
+        known = {token.name for token in self.all()}
+        if name not in known:
+            raise InputError(f"{self.journal.name} has no token {name!r}; {suggest(name, known)}")
+        self.journal.write(lambda transaction: transaction.remove_tokens("name", name))
 
-    def _read(self) -> dict[str, Token]:
-        try:
-            return _decode(self.path, self.path.read_bytes())
-        except FileNotFoundError:
-            return {}
-
-    @contextmanager
-    def _changing(self) -> Iterator[dict[str, Token]]:
-        if not self.path.parent.is_dir():
-            raise InputError(f"there is no folder {str(self.path.parent)!r}")
-        with FileLock(f"{self.path}.lock", mode=0o600):
-            tokens = dict(self._read())
-            yield tokens
-            # A temporary file is its owner's alone, and readers see the old file or the new, whole.
-            with tempfile.NamedTemporaryFile(dir=self.path.parent, delete=False) as file:
-                file.write(msgspec.json.format(msgspec.json.encode(_File(FORMAT, tokens))) + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
-            Path(file.name).replace(self.path)
-
-
-@lru_cache(maxsize=1)
-def _decode(path: Path, text: bytes) -> dict[str, Token]:
-    try:
-        if (found := msgspec.json.decode(text, type=_Header).format) != FORMAT:
+    def _add(self, token: Token) -> str:
+        if not NAME.fullmatch(token.name):
             raise InputError(
-                f"{path}: this file has format {found}, and this peaslab reads format {FORMAT}; "
-                "upgrade peaslab"
+                f"{token.name!r} cannot name a token; use up to 64 letters, digits, dots, hyphens, "
+                "underscores and @, starting with a letter or digit"
             )
-        return msgspec.json.decode(text, type=_File).tokens
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: damaged ({error}); delete it and make new tokens") from None
+        secret = _secret()
+
+        def add(transaction: Transaction) -> bool:
+            for other in filter(self._is_valid, transaction.tokens("name", token.name)):
+                if other.role != token.role or other.kind == token.kind == "token":
+                    return False
+            transaction.add_token(_hash(secret), token)
+            return True
+
+        if not self.journal.write(add):
+            raise InputError(f"there is already a token {token.name!r}; revoke it first")
+        return secret
+
+    def _is_valid(self, token: Token) -> bool:
+        return not token.expires_at or self.journal.clock() < token.expires_at
+
+
+def _secret() -> str:
+    return f"peas_{secrets.token_urlsafe(32)}"
 
 
 def _hash(secret: str) -> str:
+    """A secret has 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="backslashreplace")).hexdigest()

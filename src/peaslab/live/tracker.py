@@ -10,6 +10,7 @@ Whatever commits may raise `Conflict`. The caller then calls `load`, and goes on
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from time import time_ns
 from typing import Any, TypeAlias
 
 from msgspec.structs import replace
@@ -20,12 +21,14 @@ from peaslab.core.episode import Episode
 from peaslab.core.errors import InputError, TaskError, explain
 from peaslab.core.task import Task
 from peaslab.core.trace import Step, last_step
-from peaslab.core.values import Value, convert, to_json
+from peaslab.core.values import Value
 from peaslab.core.verdicts import Stop
 from peaslab.live import states
 from peaslab.live.journal import Journal, Transaction
 from peaslab.live.records import Entry, Named, Row, State, digest, trace
+from peaslab.live.requests import check_request
 from peaslab.live.result import LiveResult
+from peaslab.live.telemetry import Telemetry
 from peaslab.live.tools import Tools
 from peaslab.live.workers import Workers
 
@@ -45,16 +48,7 @@ class Setting(Value, gc=True):
     attempts: int
     backoff: float
     stopping: threading.Event
-
-
-class Stored(Value):
-    """A request that is to be taken from the journal, where it may no longer fit its type."""
-
-    id: str
-
-
-class RequestError(InputError):
-    """A request's id is taken."""
+    telemetry: Telemetry
 
 
 class _NeedsLedger(Exception):
@@ -71,12 +65,20 @@ class Tracker:
     """The episode is `calling` by our doing, and the call has yet to be sent."""
     lost: str | None
     """Why the task, having changed, can no longer read this episode."""
+    enqueues = False
+    """Whether its commits ask for a worker to go on from them."""
 
     def __init__(
-        self, setting: Setting, request: Any, hosted: bool = False, id: str | None = None
+        self,
+        setting: Setting,
+        request: Any,
+        hosted: bool = False,
+        id: str | None = None,
+        owner: str = "",
     ) -> None:
         self.setting, self.plan, self.journal = setting, setting.task.plan, setting.journal
         self.request, self.hosted, self.id = request, hosted, id or request.id
+        self.owner = owner
         self.saved_step = 0  # The last step of our own that reached the disk.
         # Whether a caller is about to be told the outcome of this step.
         self.awaited: Callable[[int], bool] = lambda step: False
@@ -91,7 +93,9 @@ class Tracker:
         self._saved: list[Entry] | None = None if row or self.hosted else []
         self.sending, self.lost = False, None
         if row is None:
-            self.state = State(digest(request), source, "ready", hosted=self.hosted)
+            self.state = State(
+                digest(request), source, "ready", owner=self.owner, hosted=self.hosted
+            )
             self.row = Row(plan.name, self.id, self.state)
             self.episode = core.begin(plan, states.episode_id(plan.name, self.id), request)
             return
@@ -128,7 +132,7 @@ class Tracker:
         result: Any = None,
     ) -> None:
         """One transition of the core, committed if it has to be. `error` is for the trace."""
-        before = self.episode
+        before, since = self.episode, time_ns()
 
         def run(now: int, others: Ledger) -> tuple[Episode, list[Entry]]:
             after = transition(before, now, others)
@@ -151,6 +155,7 @@ class Tracker:
                 after, entries = run(now, _no_ledger)
                 if _may_be_forgotten(after):
                     self._unsaved += entries
+                    self.setting.telemetry.moved(self.row, self.row, entries, since)
                     return self._move(after, now)
         return self._commit(run)
 
@@ -200,12 +205,12 @@ class Tracker:
         return bool(self._unsaved) or self.state is not self.row.state or not self.row.version
 
     def _commit(self, run: _Run) -> None:
-        old, task = self.row, self.plan.name
+        old, task, since = self.row, self.plan.name, time_ns()
         own = old.state.holds + old.state.reserves
 
         def work(transaction: Transaction) -> tuple[Row, Episode, list[Entry]]:
-            def others(guard: str, key: str, since: int | None) -> int:
-                return transaction.used(task, guard, key, since) - total(own, guard, key, since)
+            def others(*limit: Any) -> int:
+                return transaction.used(task, *limit) - total(own, *limit)
 
             now = self.journal.clock()  # After any wait for the journal.
             after, new = run(now, others)
@@ -213,9 +218,11 @@ class Tracker:
                 return old, after, []
             entries = _trimmed(self._unsaved + new)
             state = self._next_state(after, entries, bool(new), now)
-            return transaction.save(old, state, entries, now), after, entries
+            row = transaction.save(old, state, entries, now)
+            return transaction.enqueue(row) if self.enqueues else row, after, entries
 
         self.row, after, entries = self.journal.write(work)
+        self.setting.telemetry.moved(old, self.row, entries[len(self._unsaved) :], since)
         self.state, self._unsaved = self.row.state, []
         if self._saved is not None:
             self._saved += entries
@@ -234,7 +241,7 @@ class Tracker:
         if moved and after.phase == "asking":
             return replace(state, round=state.round + 1)
         if moved and after.phase == "calling":
-            me, deadline = self.journal.presence.name, now + self.setting.timeout_ms
+            me, deadline = self.journal.database.worker, now + self.setting.timeout_ms
             earlier = [name for name in state.workers if name != me] if after.resent else []
             return replace(state, round=state.round + 1, workers=(*earlier, me), deadline=deadline)
         return state
@@ -243,18 +250,6 @@ class Tracker:
         if after is not self.episode:
             self.episode, self.sending = after, after.phase == "calling"
             self.deadline = now + self.setting.timeout_ms
-
-
-def check_request(request: Any, row: Row) -> None:
-    if type(request) is Stored or row.state.digest == digest(request):
-        return
-    with suppress(InputError):  # The request's type may have gained a field since.
-        if to_json(convert(row.state.request, type(request))) == to_json(request):
-            return
-    raise RequestError(
-        f"id: the journal has a different request with the id {row.id!r}; "
-        "give this one an id of its own"
-    )
 
 
 def _no_ledger(guard: str, key: str, since: int | None) -> int:

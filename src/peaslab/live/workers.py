@@ -17,6 +17,7 @@ Late: TypeAlias = "Callable[[Attempt], None] | None"
 
 _caller_loop: "ContextVar[AbstractEventLoop | None]" = ContextVar("caller_loop", default=None)
 """Set by the async API, so that async tools run on the loop that their clients belong to."""
+_attempt: "ContextVar[Attempt]" = ContextVar("attempt")
 
 
 class Attempt:
@@ -135,7 +136,11 @@ class Workers:
                         self._settled.notify()
 
     def _run(self, attempt: Attempt) -> Any:
-        result = attempt.work()
+        _attempt.set(attempt)
+        return self.complete(attempt.work())
+
+    def complete(self, result: Any) -> Any:
+        """Within an attempt: waits for what an async function gave."""
         if not inspect.isawaitable(result):
             return result
         import asyncio
@@ -144,7 +149,7 @@ class Workers:
         if loop is None or loop.is_closed():  # A cancelled step may outlive its caller's loop.
             loop = self._own_loop()
         future = asyncio.run_coroutine_threadsafe(_outcome(result), loop)
-        attempt.cancel = future.cancel
+        _attempt.get().cancel = future.cancel
         result, error = future.result()
         if error:
             raise error

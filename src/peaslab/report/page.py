@@ -2,7 +2,6 @@
 
 from base64 import b64encode
 from hashlib import sha256
-from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -28,10 +27,14 @@ def write_html(document: Document, path: str | PathLike[str]) -> None:
         file.writelines(pieces)
 
 
-def environment(*loaders: jinja2.BaseLoader) -> jinja2.Environment:
-    """Escapes everything. Templates from `loaders` can extend base.html and import macros.html."""
+def environment(
+    loader: jinja2.BaseLoader | None = None, more_style: str = ""
+) -> jinja2.Environment:
+    """Escapes everything. Templates from `loader` can extend base.html and import macros.html.
+    `more_style` names a style sheet among them."""
+    loaders = jinja2.ChoiceLoader([*filter(None, [loader]), jinja2.PackageLoader("peaslab.report")])
     made = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([*loaders, jinja2.PackageLoader("peaslab.report")]),
+        loader=loaders,
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_finalize,
@@ -39,7 +42,12 @@ def environment(*loaders: jinja2.BaseLoader) -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    style, script = _asset("report.css"), _asset("report.js")
+
+    def asset(*names: str) -> Markup:
+        # Reading as text turns CRLF into LF, as the browser does before it checks the hash.
+        return Markup("".join(loaders.get_source(made, name)[0] for name in names if name))
+
+    style, script = asset("report.css", more_style), asset("report.js")
     made.globals.update(
         style=style,
         script=script,
@@ -60,11 +68,6 @@ def environment(*loaders: jinja2.BaseLoader) -> jinja2.Environment:
 
 def _finalize(value: Any) -> Any:
     return words.visible(value) if type(value) is str else value
-
-
-def _asset(name: str) -> Markup:
-    # Reading as text turns CRLF into LF, as the browser does before it checks the hash.
-    return Markup(files("peaslab.report").joinpath("templates", name).read_text("utf-8"))
 
 
 def _hash(text: str) -> str:

@@ -4,7 +4,7 @@ import shlex
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import pytest
@@ -12,6 +12,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 from mcp.client.oauth import BearerAuth
 
+from peaslab.live.journal import Journal
 from peaslab.live.tokens import Tokens
 
 HERE = Path(__file__).parent
@@ -52,10 +53,13 @@ class Host:
     def __init__(self, folder, portal, stack):
         self.folder, self._portal, self._stack = folder, portal, stack
         self.journal = folder / "peas.db"
-        self.tokens = Tokens(self.journal)
         self.refunds = [ROOT / "examples/refunds/task.py", "--tools", HERE / "shop.py"]
         self.bank = [HERE / "bank.py", "--tools", HERE / "bank.py"]
         self.upstream = shlex.join([sys.executable, str(HERE / "upstream.py")])
+
+    @cached_property
+    def tokens(self):
+        return Tokens(self._stack.enter_context(Journal(self.journal)))
 
     def command(self, *args):
         return [sys.executable, "-m", "peaslab", "mcp", *map(str, args)]

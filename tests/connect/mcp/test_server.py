@@ -246,7 +246,7 @@ def test_ctrl_c_stops_the_server(host, transport):
     [
         ([], "refunds needs --request FILE (customer: missing)"),
         (["--request", "two.jsonl"], "two.jsonl: stdio serves one request"),
-        (["--request", "twice.jsonl"], "twice.jsonl, line 2: id: 'T-1' is on an earlier row"),
+        (["--request", "twice.jsonl"], "twice.jsonl, line 2: id: an earlier, different"),
         (["--request", "two.jsonl", "--http", "0"], "run `peas token create NAME`"),
         (["--http", "70000"], "expected PORT or HOST:PORT"),
         (["--upstream", "x"], "give either --tools or --upstream"),
@@ -255,7 +255,7 @@ def test_ctrl_c_stops_the_server(host, transport):
 )
 def test_bad_usage(host, peas, args, complaint):
     host.write("two.jsonl", TICKET, TICKET | {"id": "T-2"})
-    host.write("twice.jsonl", TICKET, TICKET)
+    host.write("twice.jsonl", TICKET, TICKET | {"customer": "other"})
     done = peas("mcp", *host.refunds, *args, cwd=host.folder)
     assert (done.returncode, done.stdout) == (4, "")
     assert complaint in done.stderr

@@ -37,7 +37,7 @@ def test_only_a_valid_agents_token_from_a_known_host_gets_in(host, peas):
     assert post(url, token) == post(url, token, Host="desk.example") == 200
     assert peas("token", "revoke", "one", cwd=host.folder).returncode == 0
     assert (post(url, token), post(url, other)) == (401, 200)
-    host.tokens.path.write_text("{")
+    host.tokens.journal.database.write(lambda db: db.execute("DROP TABLE tokens"))
     assert post(url, other) == 401
     assert host.effects() == ["pay 1"] * 3
 

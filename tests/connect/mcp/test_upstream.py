@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from peaslab import Inbox
+from peaslab.live.journal import Journal
 from peaslab.live.tokens import Tokens
 
 FILES = Path(__file__).parents[3] / "examples/files/task.py"
@@ -140,7 +141,8 @@ def test_an_upstream_at_a_url(host, peas, monkeypatch):
     assert (refused.returncode, "upstream cannot be used" in refused.stderr) == (4, True)
     monkeypatch.setenv("PEAS_UPSTREAM_TOKEN", token)
     assert peas(*args, "--draft", "--trust-read-only", cwd=host.folder).returncode == 0
-    inner, token = host.server, Tokens(host.folder / "outer.db").create("outer")
+    with Journal(host.folder / "outer.db") as journal:
+        inner, token = host.server, Tokens(journal).create("outer")
     with host.http(host.listen(*args[1:]), token) as agent:
         assert agent.call("balance").structured_content["result"] == {"left": "plenty"}
         assert agent.refused("pay", amount=1) == "not-reviewed"

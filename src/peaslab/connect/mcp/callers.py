@@ -12,7 +12,7 @@ from typing import Any
 from peaslab.core.actions import Proposal
 from peaslab.core.episode import Refusal
 from peaslab.core.errors import InputError
-from peaslab.files.rows import read_rows
+from peaslab.live.requests import read_request, read_requests
 from peaslab.live.result import Reply
 from peaslab.live.runtime import Runtime
 from peaslab.live.session import KeyReused, Session
@@ -21,10 +21,11 @@ from peaslab.live.session import KeyReused, Session
 class Caller:
     """One agent. Its calls take turns in the order in which they came."""
 
-    def __init__(self, runtime: Runtime, request: Any, standing: bool) -> None:
+    def __init__(self, runtime: Runtime, request: Any, standing: bool, name: str) -> None:
         """A `standing` request is no job that could be done. If its episode has ended, this
         begins another, under the same request, so that limits keyed by its id still count."""
         self._runtime, self._request, self._standing = runtime, request, standing
+        self._name = name
         self._session: Session | None = None
         self._old_keys: dict[str, str] = {}  # Each key used in an ended episode, with its id.
         self._turn = asyncio.Lock()
@@ -69,7 +70,7 @@ class Caller:
                 break
             self._old_keys |= dict.fromkeys(row.state.keys, id)
             id = f"{self._request.id}:{next(numbers)}"
-        return runtime.open(self._request, id)
+        return runtime.open(self._request, id, self._name)
 
 
 class Requests:
@@ -100,15 +101,8 @@ class Requests:
         return self._rows.get(name)
 
     def _named(self, id: str) -> Any:
-        return self._runtime.read({"id": id})
+        return read_request(self._runtime.task, {"id": id})
 
     def _read(self, file: str) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for row in read_rows(file, self._runtime.task.request):
-            try:
-                request = self._runtime.check(row.data)
-            except InputError as error:
-                raise row.error(error) from None
-            if found.setdefault(request.id, request) is not request:
-                raise row.error(f"id: {request.id!r} is on an earlier row too")
-        return found
+        requests = read_requests(self._runtime.task, self._runtime.journal, [file])
+        return {request.id: request for _, request in requests}

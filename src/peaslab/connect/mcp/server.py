@@ -71,11 +71,11 @@ class Gateway:
             request = self._requests.for_token(name)
             if request is None:
                 raise MCPError(types.INVALID_REQUEST, f"There is no request with the id {name!r}.")
-            self._by_token[name] = self._new_caller(request)
+            self._by_token[name] = self._new_caller(request, name)
         return self._by_token[name]
 
-    def _new_caller(self, request: Any) -> Caller:
-        return Caller(self._runtime, request, standing=self._requests.file is None)
+    def _new_caller(self, request: Any, name: str = "") -> Caller:
+        return Caller(self._runtime, request, self._requests.file is None, name)
 
     def _input_schema(self, name: str) -> dict[str, Any] | None:
         return self._tools[name].input_schema if name in self._tools else None
