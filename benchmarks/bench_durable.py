@@ -14,18 +14,19 @@ COMMITS_PER_EPISODE = 1.5
 """A draft needs its intent on disk, and then its result. An escalation needs one commit."""
 
 
-def rate(python, program, *args):
-    return float(output(python, PROGRAMS / f"durable_{program}.py", *args))
+def rate(python, program, *args, journal=""):
+    program = PROGRAMS / f"durable_{program}.py"
+    return float(output(python, program, *args, BENCH_JOURNAL=str(journal)))
 
 
-def command(count, at_once):
+def command(count, at_once, journal="peas.db"):
     """Episodes a second, over the whole process."""
     with TemporaryDirectory() as folder:
         with Path(folder, "requests.csv").open("w") as requests:
             print("id,hasLocation,requestedAction", file=requests)
             for n in range(count):
                 print(f"{secrets.token_hex(8)}-{n},true,prepare-draft", file=requests)
-        options = ["--tools", PROGRAMS / "durable_tools.py", "--journal", "peas.db", "--json"]
+        options = ["--tools", PROGRAMS / "durable_tools.py", "--journal", journal, "--json"]
         live = [PEAS, "live", "freshness", "requests.csv", "--concurrency", at_once, *options]
         used, printed = captured(*live, cwd=folder)
     drafts = [len(json.loads(line)["drafts"]) for line in printed.splitlines()]

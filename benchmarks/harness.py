@@ -15,6 +15,7 @@ from typing import NamedTuple
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parent / "examples"
 PEAS = Path(sysconfig.get_path("scripts")) / "peas"
+sys.path.append(str(HERE.parent / "tests"))  # For servers.py.
 ENV = os.environ | {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false"}
 
 
@@ -73,8 +74,8 @@ class Bench:
         return Row(measure, f"{us:,.0f}", peer, f"{us / them:.1f}x as many")
 
 
-def output(*command):
-    return subprocess.check_output(list(map(str, command)), env=ENV, text=True)
+def output(*command, **env):
+    return subprocess.check_output(list(map(str, command)), env=ENV | env, text=True)
 
 
 def usage(*command, stdout, cwd=None, codes=(0,)):

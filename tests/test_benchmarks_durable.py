@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import servers
+
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 
 
@@ -30,6 +32,17 @@ def test_wrong_answers_and_weaker_durability_get_no_figure():
         assert complaint in done.stderr
 
 
-def test_a_journal_that_is_filled_by_copying_still_runs():
+def test_a_journal_that_is_filled_by_copying_still_runs(program):
+    program("initdb", servers.PATH)
     done = python("run.py", "stored", "--rounds", "1", "--scale", "0.001")
-    assert len(re.findall(r"^\| .*1,000 stored \|", done.stdout, re.M)) == 4, done.stderr
+    assert len(re.findall(r"^\| .*1,000 stored in \w+ \|", done.stdout, re.M)) == 6, done.stderr
+
+
+def test_workers_get_the_workload_right(program):
+    program("initdb", servers.PATH)
+    program("temporal", servers.PATH)
+    script = (
+        "import bench_postgres as b\nwith b.Postgres() as p: print(*b.through_workers(p, 6, 2))"
+    )
+    done = python("-c", script)
+    assert (done.returncode, len(done.stdout.split())) == (0, 3), done.stderr

@@ -9,6 +9,7 @@ the words after the opening fence say what happens:
                       stderr together, must be the lines below it. It must exit 0, unless the next
                       command is `$ echo $?`, which shows its code.
     pycon             A doctest, in a process of its own.
+    sh background     A server, which runs until the page ends. Port 8080 becomes a free one.
     sh                Set-up commands, which cannot run here. CI and test_install.py cover them.
 
 In expected output, `...` stands for any text, over any number of lines. A block of any other kind
@@ -18,25 +19,32 @@ fails, so that no example goes untested by accident.
 import doctest
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import servers
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", "examples/README.md", *(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
 PAGES.sort()
 BLOCK = re.compile(r"^ *```(.*)\n((?:.*\n)*?) *```$", re.M)
 COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)(?:\$ echo \$\?\n(\d+)\n)?", re.M)
-ENV = os.environ | {
-    "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],
-    "COLUMNS": "100",
-    "PYTHONUNBUFFERED": "1",
-    "PYTHONDONTWRITEBYTECODE": "1",  # A page may change a file twice within a second.
-}
+
+
+def environment():
+    return os.environ | {
+        "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],
+        "COLUMNS": "100",
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONDONTWRITEBYTECODE": "1",  # A page may change a file twice within a second.
+        "no_proxy": "127.0.0.1",
+    }
 
 
 def run(command, folder):
@@ -44,7 +52,8 @@ def run(command, folder):
         command,
         shell=isinstance(command, str),
         cwd=folder,
-        env=ENV,
+        env=environment(),
+        timeout=300,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -57,6 +66,7 @@ def check_console(block, folder, place):
     assert block.startswith("$ "), f"{place}: a console block starts with a command"
     for command, expected, code in COMMAND.findall(block):
         returned, printed = run(command, folder)
+        printed += "\n" if printed[-1:].strip() else ""  # As curl leaves it out.
         same = doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS)
         assert same, f"{place}: `{command}` printed\n{printed}"
         assert returned == int(code or 0), f"{place}: `{command}` exited {returned}"
@@ -69,7 +79,7 @@ def check_pycon(block, folder, place):
     assert code == 0, f"{place}:\n{printed}"
 
 
-def check_page(name, text, folder):
+def check_page(name, text, folder, stack=None):
     for found in BLOCK.finditer(text):
         info, block = found.groups()
         place = f"{name}, line {len(text[: found.end(1)].splitlines())}"
@@ -84,16 +94,26 @@ def check_page(name, text, folder):
                 check_console(block, folder, place)
             case ["pycon"]:
                 check_pycon(block, folder, place)
+            case ["sh", "background"]:
+                server = subprocess.Popen(shlex.split(block), cwd=folder, env=environment())
+                stack.enter_context(server)
+                stack.callback(server.terminate)
             case other:
                 assert other == ["sh"], f"{place}: nothing would run this block"
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_examples(page, program, tmp_path):
-    if "$ ssh-keygen" in (ROOT / page).read_text("utf-8"):
-        program("ssh-keygen")
+def test_examples(page, program, tmp_path, request, monkeypatch):
+    text, port = (ROOT / page).read_text("utf-8"), servers.free_port()
+    text = text.replace(":8080", f":{port}").replace("\npeas serve", f"\npeas serve --http {port}")
+    for needed in re.findall(r"^\$ (ssh-keygen|curl)", text, re.M):
+        program(needed)
+    if "\nexport PEAS_JOURNAL=postgresql" in text:
+        monkeypatch.setenv("PEAS_JOURNAL", request.getfixturevalue("postgres").new_database())
+        monkeypatch.setenv("TEMPORAL_ADDRESS", request.getfixturevalue("temporal").address)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    check_page(page, (ROOT / page).read_text("utf-8"), tmp_path)
+    with ExitStack() as stack:
+        check_page(page, text, tmp_path, stack)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -1,5 +1,6 @@
 """The workload, with every step on disk. Arguments: a count, and how many to run at once."""
 
+import os
 import secrets
 import sqlite3
 import sys
@@ -15,6 +16,8 @@ AT_ONCE = int(sys.argv[2]) if sys.argv[2:] else 1
 
 _folder = TemporaryDirectory()
 PATH = Path(_folder.name, "durable.db")
+JOURNAL = os.environ.get("BENCH_JOURNAL")
+"""A PostgreSQL URL, or a journal to add to."""
 
 
 def new_id(episode):

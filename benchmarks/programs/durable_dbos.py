@@ -29,12 +29,13 @@ def drafts(episode):
         return workflow(episode)
 
 
-durable.use_wal()  # DBOS sets no journal mode of its own.
-event.listen(Pool, "connect", lambda db, _: durable.require_full_sync(db))
+if not durable.JOURNAL:
+    durable.use_wal()  # DBOS sets no journal mode of its own.
+    event.listen(Pool, "connect", lambda db, _: durable.require_full_sync(db))
 DBOS(
     config={
         "name": "benchmark",
-        "system_database_url": f"sqlite:///{durable.PATH}",
+        "system_database_url": durable.JOURNAL or f"sqlite:///{durable.PATH}",
         "enable_otlp": False,
         "log_level": "ERROR",
     }

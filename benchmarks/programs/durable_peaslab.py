@@ -1,4 +1,4 @@
-"""`Runtime` with its defaults. Further arguments: `threads` or `async`, and a journal to add to."""
+"""`Runtime` with its defaults. A third argument may be `async`."""
 
 import asyncio
 import sys
@@ -24,7 +24,7 @@ async def run_async(count):
     return drafts
 
 
-journal = sys.argv[4] if sys.argv[4:] else durable.PATH
+journal = durable.JOURNAL or durable.PATH
 with Runtime(load_task("freshness"), durable_tools, journal) as runtime:
     if sys.argv[3:4] == ["async"]:
         durable.time_batch(lambda count: asyncio.run(run_async(count)))

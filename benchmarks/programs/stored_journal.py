@@ -1,23 +1,23 @@
-"""Makes a journal. Arguments: its path, how many episodes have ended, and how many wait."""
+"""Makes a journal. Arguments: its place, how many episodes have ended, and how many wait."""
 
 import os
-import sqlite3
 import sys
-from contextlib import closing
 
 import durable_tools
 
 from peaslab import Runtime, load_task
+from peaslab.live.journal import Journal
 
-# Each run copies every episode and its history, up to the number that is wanted.
-DOUBLE = """
-BEGIN;
-INSERT INTO episodes
-SELECT number + {have}, task, lower(hex(randomblob(10))), version, phase, updated_at, state, crc
-FROM episodes WHERE number <= {more};
-INSERT INTO history (episode, at, entries, crc)
-SELECT episode + {have}, at, entries, crc FROM history WHERE episode BETWEEN 1 AND {more};
-COMMIT;
+# Each round copies every episode and its history, up to the number that is wanted.
+EPISODES = """
+INSERT INTO episodes SELECT number + {have}, task,
+'e' || ((number + {have}) * 2654435761 % 4294967296),
+owner, version, phase, status, pruned, queued, updated_at, state, crc
+FROM episodes WHERE number <= {more}
+"""
+HISTORY = """
+INSERT INTO history SELECT number + (SELECT max(number) FROM history), episode + {have}, at,
+entries, crc FROM history WHERE episode BETWEEN 1 AND {more}
 """
 
 
@@ -33,9 +33,10 @@ def no_reply(call):
 
 path, ended, waiting = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 run(["0", "1"][:ended], durable_tools)
-with closing(sqlite3.connect(path)) as db:
-    db.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -200000")
-    while (have := db.execute("SELECT count(*) FROM episodes").fetchone()[0]) < ended:
-        db.executescript(DOUBLE.format(have=have, more=min(have, ended - have)))
+with Journal(path) as journal:
+    while (have := journal.database.read("SELECT count(*) FROM episodes", ())[0][0]) < ended:
+        for copy in (EPISODES, HISTORY):
+            query = copy.format(have=have, more=min(have, ended - have))
+            journal.database.write(lambda db, query=query: db.execute(query))
 run([f"waits-{n}-0" for n in range(waiting)], {"lookup": durable_tools.lookup, "draft": no_reply})
 os.sync()

@@ -4,7 +4,6 @@ import asyncio
 import signal
 import socket
 from collections.abc import Awaitable
-from typing import Any
 
 from peaslab.core.boundary import MAX_ARGUMENT_BYTES
 from peaslab.core.errors import InputError
