@@ -32,7 +32,7 @@ def pages(place, count):
     middle = max(count // 2, 2)
     wanted = {
         "inbox": ("/", "outcome unknown"),
-        "escalated": (f"/episodes?status=escalated&before={middle + 1}", "freshness-stale"),
+        "escalated": (f"/episodes?status=escalated&before={middle + 1}", "human-review"),
         "episode": (f"/episodes/{middle}", "Timeline"),
         "search": ("/episodes?q=nowhere", "matches"),
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from peaslab.live.journal import Journal
 from peaslab.live.records import Row, digest
 
 MAX_ID_CHARS = 256
+CHECKED_AT_ONCE = 100
 
 
 class Stored(Value):
@@ -57,24 +59,30 @@ def read_requests(
     """A real effect cannot be taken back, so every file is checked to its end before any request is
     given. Only a pipe, which can be read once, is not."""
     require_id(task)
+    _check(task, journal, _read(task, [file for file in files if not _is_stream(file)]))
+    yield from _read(task, files)
+
+
+def _check(task: Task, journal: Journal, lines: Iterator[tuple[rows.Row, Any]]) -> None:
     seen: dict[str, int] = {}
-    for line, request in _read(task, [file for file in files if not _is_stream(file)], journal):
-        content = hash(to_json(request))
-        if seen.setdefault(request.id, content) != content:
-            raise line.error(f"id: an earlier, different request has the id {request.id!r}")
-    seen.clear()
-    yield from _read(task, files, None)
+    while batch := list(islice(lines, CHECKED_AT_ONCE)):
+        known = journal.find_all(task.name, [request.id for _, request in batch])
+        for line, request in batch:
+            content = hash(to_json(request))
+            try:
+                if request.id in known:
+                    check_request(request, known[request.id])
+            except InputError as error:
+                raise line.error(error) from None
+            if seen.setdefault(request.id, content) != content:
+                raise line.error(f"id: an earlier, different request has the id {request.id!r}")
 
 
-def _read(
-    task: Task, files: Sequence[str], journal: Journal | None
-) -> Iterator[tuple[rows.Row, Any]]:
+def _read(task: Task, files: Sequence[str]) -> Iterator[tuple[rows.Row, Any]]:
     for file in files:
         for line in rows.read_rows(file, task.request):
             try:
                 request = read_request(task, line.data)
-                if journal and (row := journal.find(task.name, request.id)):
-                    check_request(request, row)
             except InputError as error:
                 raise line.error(error) from None
             yield line, request

@@ -134,6 +134,10 @@ class Journal:
 
     # Many episodes
 
+    def find_all(self, task: str, ids: Sequence[str]) -> dict[str, Row]:
+        where = f"WHERE id IN ({', '.join('?' * len(ids))}) AND task = ?"
+        return {row.id: row for row in self._rows(where, *ids, task)}
+
     def unfinished(self, phases: Sequence[str], after: int = 0) -> Iterator[Row]:
         """The oldest first."""
         where = "phase != 'ended' AND phase = ?"
