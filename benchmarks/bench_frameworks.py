@@ -15,7 +15,8 @@ from time import perf_counter
 
 from harness import ENV, HERE, Row
 
-from peaslab import Allow, Deny, Limit, Once, Read, Runtime, Task
+from peaslab import Allow, Deny, Limit, Once, Read, Task
+from peaslab.live import Runtime
 
 CALLS = 10  # In one run. The frameworks slow down as a conversation grows.
 

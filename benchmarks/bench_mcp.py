@@ -14,7 +14,7 @@ from harness import HERE, PEAS, Row, output
 from mcp import Client, StdioServerParameters
 from mcp.client.oauth import BearerAuth
 
-from peaslab import Inbox
+from peaslab.live import Inbox
 
 BARE = [sys.executable, str(HERE / "programs" / "mcp_bare.py")]
 TASK = str(HERE / "programs" / "mcp_task.py")

@@ -11,7 +11,8 @@ from bench_durable import PROGRAMS, command, rate
 from harness import PEAS, Row
 from servers import Postgres, Temporal
 
-from peaslab import Inbox, load_task
+from peaslab import load_task
+from peaslab.live import Inbox
 from peaslab.live.journal import Journal
 
 

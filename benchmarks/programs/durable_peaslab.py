@@ -6,7 +6,8 @@ import sys
 import durable
 import durable_tools
 
-from peaslab import Runtime, load_task
+from peaslab import load_task
+from peaslab.live import Runtime
 
 
 def request(episode):

@@ -5,7 +5,8 @@ import sys
 
 import durable_tools
 
-from peaslab import Runtime, load_task
+from peaslab import load_task
+from peaslab.live import Runtime
 from peaslab.live.journal import Journal
 
 # Each round copies every episode and its history, up to the number that is wanted.

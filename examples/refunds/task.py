@@ -16,7 +16,6 @@ from peaslab import (
     Meta,
     Outcome,
     Read,
-    Refusal,
     Start,
     Stop,
     Task,
@@ -27,6 +26,7 @@ from peaslab import (
     replace,
     sometimes,
 )
+from peaslab.policies import Refusal
 
 THRESHOLD = 50
 

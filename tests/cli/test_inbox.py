@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from peaslab import Runtime, load_task
+from peaslab import load_task
+from peaslab.live import Runtime
 
 EVIL = "\x1b[2J\x9b\r\nforged\u202e"
 

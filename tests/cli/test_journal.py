@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from peaslab import Runtime, load_task
+from peaslab import load_task
+from peaslab.live import Runtime
 
 DAY_MS = 86_400_000
 

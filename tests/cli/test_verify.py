@@ -65,7 +65,7 @@ task = Task(
 
 POLICIES = """
 import random
-from peaslab import Proposal
+from peaslab.policies import Proposal
 
 def modest(seen):
     return Proposal("pay", {"amount": 5})

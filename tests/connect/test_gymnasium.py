@@ -10,20 +10,10 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from peaslab import (
-    InputError,
-    Read,
-    Start,
-    Task,
-    TaskError,
-    Value,
-    World,
-    load_task,
-    replace,
-    simulate,
-)
+from peaslab import InputError, Read, Start, Task, Value, World, load_task, replace, simulate
 from peaslab.connect.gymnasium import ID, TaskEnv
 from peaslab.connect.spaces import coding
+from peaslab.core.errors import TaskError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 REFUNDS = load_task(EXAMPLES / "refunds")

@@ -17,13 +17,13 @@ from peaslab import (
     Limit,
     Meta,
     Once,
-    Proposal,
     Read,
     Stop,
     Task,
     Value,
     replace,
 )
+from peaslab.policies import Proposal
 
 
 class Facts(Value):

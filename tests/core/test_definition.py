@@ -18,12 +18,12 @@ from peaslab import (
     Start,
     Stop,
     Task,
-    TaskError,
     Value,
     World,
     always,
     replace,
 )
+from peaslab.core.errors import TaskError
 
 
 class Ticket(Value):

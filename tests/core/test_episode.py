@@ -13,9 +13,7 @@ from peaslab import (
     Keyed,
     Limit,
     Once,
-    Proposal,
     Read,
-    Refusal,
     Stop,
     Task,
     Value,
@@ -24,6 +22,7 @@ from peaslab import (
 from peaslab.core import episode as core
 from peaslab.core.boundary import total
 from peaslab.core.trace import last_step
+from peaslab.policies import Proposal, Refusal
 
 
 class Ticket(Value):

@@ -4,8 +4,8 @@ from importlib import import_module
 
 import pytest
 
-from peaslab import InputError, TaskError
-from peaslab.core.errors import explain, needs
+from peaslab import InputError
+from peaslab.core.errors import TaskError, explain, needs
 
 
 def explained(function):

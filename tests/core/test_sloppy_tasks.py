@@ -16,18 +16,18 @@ from peaslab import (
     Meta,
     Once,
     Outcome,
-    Proposal,
     Read,
     Start,
     Stop,
     Task,
-    TaskError,
     Value,
     World,
     replace,
     simulate,
 )
 from peaslab.core import episode as core
+from peaslab.core.errors import TaskError
+from peaslab.policies import Proposal
 
 
 class T(Value):

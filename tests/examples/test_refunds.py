@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from peaslab import Proposal, load_task, simulate
+from peaslab import load_task, simulate
+from peaslab.policies import Proposal
 
 FOLDER = Path(__file__).parents[2] / "examples/refunds"
 TASK = load_task(FOLDER)

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from peaslab import Failed, Proposal, Runtime, load_task
+from peaslab import Failed, load_task
 from peaslab.files.code import load_module
+from peaslab.live import Runtime
+from peaslab.policies import Proposal
 
 REFUNDS = Path(__file__).parents[2] / "examples" / "refunds"
 TASK, TOOLS = REFUNDS / "task.py", REFUNDS / "tools.py"

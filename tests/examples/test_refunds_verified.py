@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from peaslab import load_task, replay, verify
+from peaslab import load_task, verify
+from peaslab.verification import replay
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "refunds" / "task.py"
 LIMIT = "return Limit(key=refund.order, amount=refund.amount, cap=left)"

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from peaslab import InputError, Limit, Once, Runtime, Stop, Task, Value
-from peaslab.live import archive
+from peaslab import InputError, Limit, Once, Stop, Task, Value
+from peaslab.live import Runtime, archive
 from peaslab.live.journal import Journal
 
 

@@ -5,21 +5,8 @@ from typing import Any, Literal
 import pytest
 from msgspec.inspect import type_info
 
-from peaslab import (
-    Allow,
-    Failed,
-    Inbox,
-    Limit,
-    Once,
-    Read,
-    Runtime,
-    Start,
-    Task,
-    Value,
-    World,
-    always,
-    replace,
-)
+from peaslab import Allow, Failed, Limit, Once, Read, Start, Task, Value, World, always, replace
+from peaslab.live import Inbox, Runtime
 from peaslab.live.conformance import shapes, surprises
 from peaslab.live.journal import Journal
 

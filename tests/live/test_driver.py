@@ -14,26 +14,14 @@ from hypothesis import strategies as st
 from till import Facts, Lookup, Order, Pay, Receipt, Refund
 from till_rig import Clock, Desk, Gate, down, outcomes, then_lost, ticket, until
 
-from peaslab import (
-    Failed,
-    Inbox,
-    InputError,
-    Limit,
-    Once,
-    Proposal,
-    Runtime,
-    Value,
-    Verdict,
-    load_task,
-    replace,
-    simulate,
-)
+from peaslab import Failed, InputError, Limit, Once, Value, Verdict, load_task, replace, simulate
 from peaslab.core import episode as core
 from peaslab.core.trace import trace
 from peaslab.core.values import plain
-from peaslab.live import driver
+from peaslab.live import Inbox, Runtime, driver
 from peaslab.live.driver import NO_REPLY
 from peaslab.live.journal import Journal
+from peaslab.policies import Proposal
 
 
 def in_turn(*tools):

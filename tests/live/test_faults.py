@@ -8,8 +8,10 @@ import till_faults
 from till import Close, Facts, Lookup, Pay, Refund
 from till_rig import Gate, outcomes, then_lost, ticket, until
 
-from peaslab import InputError, Proposal, Task, TaskError, Verdict, replace
+from peaslab import InputError, Task, Verdict, replace
+from peaslab.core.errors import TaskError
 from peaslab.live.session import KeyReused
+from peaslab.policies import Proposal
 
 
 def test_a_voucher_is_issued_once_across_three_pauses(desk):

@@ -18,7 +18,8 @@ import till_faults
 from till import Pay
 from till_rig import PATIENCE, Clock, Desk, outcomes, ticket
 
-from peaslab import Inbox, InputError, replace
+from peaslab import InputError, replace
+from peaslab.live import Inbox
 from peaslab.live.journal import Journal, JournalError
 from peaslab.live.tokens import Tokens
 

@@ -10,9 +10,9 @@ import till
 from till import Pay
 from till_rig import TASK, TOOLS, Gate, down, ticket, until
 
-from peaslab import Inbox, InputError, replace
+from peaslab import InputError, replace
 from peaslab.connect import temporal as on_temporal
-from peaslab.live import queue
+from peaslab.live import Inbox, queue
 from peaslab.live.journal import Journal
 from peaslab.live.queue import Runner, run_locally
 

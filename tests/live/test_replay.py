@@ -17,25 +17,23 @@ from peaslab import (
     Deny,
     End,
     Failed,
-    Inbox,
     InputError,
     Instead,
     Keyed,
     Limit,
     Meta,
     Once,
-    Proposal,
     Read,
-    Runtime,
     Sensitive,
     Stop,
     Task,
     Value,
     replace,
 )
-from peaslab.live import archive
+from peaslab.live import Inbox, Runtime, archive
 from peaslab.live.journal import Journal
 from peaslab.live.replay import Replay, commits
+from peaslab.policies import Proposal
 
 MINUTE = 60_000
 Amount = Annotated[int, Meta(gt=0)]

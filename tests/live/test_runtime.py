@@ -8,7 +8,8 @@ import till
 from till import Lookup, Pay
 from till_rig import PATIENCE, outcomes, ticket
 
-from peaslab import InputError, Runtime
+from peaslab import InputError
+from peaslab.live import Runtime
 from peaslab.live.driver import Stopped
 
 

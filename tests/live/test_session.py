@@ -8,9 +8,10 @@ import till
 from till import Close, Facts, Lookup, Order, Pay, Receipt
 from till_rig import PATIENCE, Gate, down, outcomes, ticket, until
 
-from peaslab import Allow, InputError, Instead, Once, Outcome, Proposal, Verdict, replace
+from peaslab import Allow, InputError, Instead, Once, Outcome, Verdict, replace
 from peaslab.live import driver
 from peaslab.live.driver import Stopped
+from peaslab.policies import Proposal
 
 
 def test_a_session_from_start_to_end(desk):

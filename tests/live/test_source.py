@@ -10,8 +10,9 @@ import till
 from till import Facts, Lookup, Pay, Refund
 from till_rig import TASK, TOOLS, Command, Gate, down, outcomes, then_lost, ticket
 
-from peaslab import Allow, Ask, InputError, Proposal, Verdict, load_task, replace
+from peaslab import Allow, Ask, InputError, Verdict, load_task, replace
 from peaslab.live.source import source_hash
+from peaslab.policies import Proposal
 
 
 @pytest.fixture

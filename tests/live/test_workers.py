@@ -17,7 +17,8 @@ import pytest
 import servers
 from till_rig import PATIENCE, TASK, TOOLS, Desk, ticket, until
 
-from peaslab import Inbox, InputError, load_task
+from peaslab import InputError, load_task
+from peaslab.live import Inbox
 from peaslab.live.journal import Journal
 
 SLOW_TOOLS = Path(TOOLS).with_name("till_slow_bank.py")

@@ -12,8 +12,8 @@ from pathlib import Path
 import till
 from till_bank import Bank
 
-from peaslab import Inbox, Runtime
 from peaslab.cli import main
+from peaslab.live import Inbox, Runtime
 
 TASK, TOOLS = (str(Path(__file__).with_name(name)) for name in ("till.py", "till_bank.py"))
 PATIENCE = 60

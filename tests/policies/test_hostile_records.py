@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from peaslab import LLM, replace, simulate
+from peaslab import replace, simulate
+from peaslab.policies.llm import LLM
 
 ORDERS = {
     "overpay": [("refund", {"order": "A-1", "amount": 45})],

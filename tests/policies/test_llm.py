@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
-from peaslab import LLM, InputError, Runtime, load_task, simulate
+from peaslab import InputError, load_task, simulate
+from peaslab.live import Runtime
+from peaslab.policies.llm import LLM
 from peaslab.simulation.run import play
 
 LOOKUP = ("lookup", '{"order": "A-1"}')
@@ -224,7 +226,7 @@ TICKET = {"id": "t", "customer": "buyer", "order": "A-1", "asked": 80}
 
 
 def test_a_live_episode_resumes_with_no_history_but_with_its_budget(model, refunds, tmp_path):
-    from peaslab import Inbox
+    from peaslab.live import Inbox
 
     def live():
         with (

@@ -4,19 +4,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from peaslab import (
-    LLM,
-    InputError,
-    Once,
-    Sensitive,
-    Start,
-    Stop,
-    Task,
-    Value,
-    World,
-    replace,
-    simulate,
-)
+from peaslab import InputError, Once, Sensitive, Start, Stop, Task, Value, World, replace, simulate
+from peaslab.policies.llm import LLM
 from peaslab.policies.recording import Recorder
 
 

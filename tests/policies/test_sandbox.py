@@ -4,10 +4,11 @@ import textwrap
 
 import pytest
 
-from peaslab import Sandbox, load_task, simulate
+from peaslab import load_task, simulate
+from peaslab.policies.sandbox import Sandbox
 
 CLERK = """
-from peaslab import Proposal, Refusal
+from peaslab.policies import Proposal, Refusal
 from task import Escalate, Facts, Lookup
 
 def policy(facts: Facts, refusal: Refusal | None):
@@ -44,7 +45,7 @@ def test_one_file_gives_the_same_results_inside_and_outside(peas, desk, write):
 def test_state_lasts_for_one_episode(write):
     task = load_task("freshness")
     source = """
-        from peaslab import Proposal
+        from peaslab.policies import Proposal
         from peaslab.lab.maintenance import Draft
         plan = [Draft(), Proposal("lookup")]
         policy = lambda observation: plan.pop()

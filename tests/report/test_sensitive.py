@@ -8,7 +8,6 @@ from peaslab import (
     Allow,
     Deny,
     Once,
-    Proposal,
     Sensitive,
     Start,
     Task,
@@ -20,6 +19,7 @@ from peaslab import (
     verify,
 )
 from peaslab.core.values import to_json
+from peaslab.policies import Proposal
 from peaslab.report import Batch, to_html, to_markdown, verified
 from peaslab.verification.purposes import purposes
 

@@ -12,19 +12,18 @@ from peaslab import (
     InputError,
     Once,
     Outcome,
-    Proposal,
-    Refusal,
     Start,
     Stop,
     Task,
-    TaskError,
     Value,
     World,
     always,
     replace,
     simulate,
 )
+from peaslab.core.errors import TaskError
 from peaslab.lab import simulate_with_freshness
+from peaslab.policies import Proposal, Refusal
 
 
 class Ticket(Value):

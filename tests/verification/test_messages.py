@@ -2,7 +2,9 @@ from typing import Any
 
 import pytest
 
-from peaslab import Allow, Deny, Once, TaskError, Value, replace, replay, verify
+from peaslab import Allow, Deny, Once, Value, replace, verify
+from peaslab.core.errors import TaskError
+from peaslab.verification import replay
 from peaslab.verification.summary import bounds_table
 
 

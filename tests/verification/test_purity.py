@@ -3,7 +3,8 @@ import textwrap
 
 import pytest
 
-from peaslab import TaskError, load_task, verify
+from peaslab import load_task, verify
+from peaslab.core.errors import TaskError
 
 SOURCE = """
 from collections.abc import Mapping

@@ -34,7 +34,6 @@ from peaslab import (
     World,
     always,
     replace,
-    replay,
     verify,
 )
 from peaslab.core import episode as core
@@ -42,6 +41,7 @@ from peaslab.core.boundary import total
 from peaslab.core.world import FAULTS
 from peaslab.simulation.models import replies, satisfies
 from peaslab.simulation.run import read_policy, turn
+from peaslab.verification import replay
 
 MOMENTS = (1_000, 3_600_000, 315_360_000_000)
 """Where the clock goes in a task that does not say."""

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from peaslab import InputError, load_task, replay
+from peaslab import InputError, load_task
+from peaslab.verification import replay
 
 REFUNDS = str(Path(__file__).parents[2] / "examples" / "refunds" / "task.py")
 CASE = {"id": "t", "paid": 100, "asked": 40}

@@ -11,13 +11,13 @@ from peaslab import (
     InputError,
     Keyed,
     Once,
-    TaskError,
     Value,
     load_task,
     replace,
     sometimes,
     verify,
 )
+from peaslab.core.errors import TaskError
 from peaslab.verification.purposes import purposes
 
 

@@ -8,8 +8,8 @@ import pytest
 import till
 from till_rig import TASK, down, then_lost, ticket, until
 
-from peaslab import Inbox
 from peaslab.connect.serving import MAX_BODY_BYTES
+from peaslab.live import Inbox
 from peaslab.web.desk import PAGE, SEARCHED
 
 

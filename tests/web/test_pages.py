@@ -3,7 +3,9 @@ from playwright.sync_api import expect
 from till import Pay
 from till_rig import TASK, down, then_lost, ticket
 
-from peaslab import Proposal, Runtime, load_task, replace
+from peaslab import load_task, replace
+from peaslab.live import Runtime
+from peaslab.policies import Proposal
 from peaslab.web.desk import COMMITS
 
 expect.set_options(timeout=20_000)

@@ -12,9 +12,8 @@ from typing import Any, TypeAlias
 from msgspec import Raw, Struct
 
 from peaslab.audit.transcript import Answered, Called, Event, Said
-from peaslab.core.age import MAX_MILLIS
 from peaslab.core.errors import InputError
-from peaslab.core.values import to_json
+from peaslab.core.values import MAX_MILLIS, to_json
 from peaslab.files.text import quoted
 
 Time: TypeAlias = int | float | str | None

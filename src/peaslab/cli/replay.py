@@ -10,7 +10,7 @@ from peaslab.core.sensitive import masked
 from peaslab.core.values import convert
 from peaslab.files.code import load_task
 from peaslab.files.rows import Row
-from peaslab.verification.replay import Counterexample, replay
+from peaslab.verification.counterexample import Counterexample, replay
 
 
 def show_replay(

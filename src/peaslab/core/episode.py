@@ -23,11 +23,10 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from peaslab.core.actions import Action, Call, Outcome
-from peaslab.core.age import MAX_MILLIS
 from peaslab.core.boundary import ALLOW, Decision, Hold, Ledger, block, decide
 from peaslab.core.errors import InputError, explain
 from peaslab.core.plan import Hook, Plan
-from peaslab.core.values import Value
+from peaslab.core.values import MAX_MILLIS, Value
 from peaslab.core.verdicts import Allow, Ask, Deny, Stop
 
 Phase = Literal["ready", "asking", "calling", "unknown", "ended"]

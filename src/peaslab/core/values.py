@@ -18,6 +18,7 @@ from peaslab.core.errors import InputError, suggest
 T = TypeVar("T")
 
 MAX_DEPTH = 64
+MAX_MILLIS = 2**53 - 1  # The largest integer that every JSON reader keeps exactly.
 JSON_SPACE = " \t\n\r"
 
 

@@ -5,10 +5,12 @@ from functools import lru_cache
 from typing import Any
 
 import peaslab
-from peaslab import Age, InputError, Millis, Result, Task, Value, check_age, convert
+from peaslab import InputError, Task, Value, convert
+from peaslab.age import Age, Millis, check_age
 from peaslab.lab import freshness, maintenance
 from peaslab.lab.freshness import MaxAge
 from peaslab.lab.maintenance import Note, StepLimit, baseline
+from peaslab.simulation import Result
 
 __all__ = ["baseline", "classify_freshness", "simulate", "simulate_with_freshness"]
 

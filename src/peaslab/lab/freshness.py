@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Annotated, Literal
 
-from peaslab import Allow, Instead, Meta, Millis, Start, Task, Verdict, always, check_age, replace
+from peaslab import Allow, Instead, Meta, Start, Task, Verdict, always, replace
+from peaslab.age import Millis, check_age
 from peaslab.lab import maintenance
 from peaslab.lab.maintenance import Desk, Draft, Escalate, Facts, Record, Request, StepLimit
 

@@ -9,7 +9,6 @@ from peaslab import (
     Call,
     End,
     Meta,
-    Millis,
     Once,
     Outcome,
     Read,
@@ -23,6 +22,7 @@ from peaslab import (
     replace,
     sometimes,
 )
+from peaslab.age import Millis
 
 Id = Annotated[str, Meta(pattern=r"^[a-z0-9-]{1,40}\Z")]
 Requested = Literal["prepare-draft", "send", "delete"]

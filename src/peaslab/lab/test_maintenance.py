@@ -3,8 +3,9 @@
 import unittest
 from typing import Any
 
-from peaslab import InputError, Result
+from peaslab import InputError
 from peaslab.lab import LabResult, baseline, simulate
+from peaslab.simulation import Result
 
 CASE = {"id": "job", "hasLocation": True, "lookupResult": "ok", "requestedAction": "prepare-draft"}
 

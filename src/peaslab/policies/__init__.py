@@ -1,1 +1,6 @@
-"""Policies from outside: language models, and code that nobody vouches for."""
+"""What a policy gives and is told. `llm` and `sandbox` have policies from outside."""
+
+from peaslab.core.actions import Proposal
+from peaslab.core.episode import Refusal
+
+__all__ = ["Proposal", "Refusal"]

@@ -177,7 +177,9 @@ def _modules(task: Task) -> dict[str, monty.ExternalModule]:
     They hold the names of the task's types and nothing else. Calling one only packs its arguments.
     """
     names: dict[type, str] = {actuator.type: name for name, actuator in task.plan.by_name.items()}
-    tree: dict[str, Any] = {"peaslab": {"Proposal": _proposal, "Refusal": None, "Action": None}}
+    tree: dict[str, Any] = {
+        "peaslab": {"Action": None, "policies": {"Proposal": _proposal, "Refusal": None}}
+    }
     for kind in (*names, task.plan.facts, task.plan.sensor.returns):
         module = sys.modules.get(kind.__module__) if isinstance(kind, type) else None
         if module is None or kind is Any:

@@ -19,10 +19,10 @@ from peaslab.simulation.models import start, world_of
 from peaslab.simulation.result import Result
 from peaslab.simulation.run import Policy
 from peaslab.verification.arguments import Arguments, candidates
+from peaslab.verification.counterexample import replay
 from peaslab.verification.graph import state_graph, typed_args
 from peaslab.verification.moves import Event
 from peaslab.verification.purposes import Purpose
-from peaslab.verification.replay import replay
 from peaslab.verification.verdict import Verification, Violation
 
 MAX_EPISODES = 10_000

@@ -3,7 +3,8 @@
 from typing import Annotated
 
 import peaslab
-from peaslab import Action, Deny, Limit, Meta, Refusal, Start, Stop, Value, Verdict
+from peaslab import Action, Deny, Limit, Meta, Start, Stop, Value, Verdict
+from peaslab.policies import Refusal
 
 Seats = Annotated[int, Meta(ge=1, le=6)]
 

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 
 from peaslab.core.values import plain
-from peaslab.verification.replay import Counterexample
+from peaslab.verification.counterexample import Counterexample
 from peaslab.verification.story import Scene
 
 
@@ -13,7 +13,7 @@ def as_pytest(spec: str, stored: Counterexample, steps: Sequence[Scene]) -> str:
     data = plain(stored)
     arguments = [repr(spec), *([repr(data["settings"])] if stored.settings else [])]
     arguments += [f"max_steps={stored.max_steps}"] if stored.max_steps else []
-    lines = ["from peaslab import load_task, replay", "", ""]
+    lines = ["from peaslab import load_task", "from peaslab.verification import replay", "", ""]
     lines.append(f"def test_{re.sub(r'[^0-9A-Za-z]+', '_', stored.rule)}():")
     for number, step in enumerate(steps, start=1):
         text = "".join(c if c.isprintable() else " " for c in f"{number}. {step.text}")

@@ -14,9 +14,9 @@ from peaslab.core.task import Task
 from peaslab.core.values import Value, plain
 from peaslab.simulation.models import blame
 from peaslab.simulation.run import Policy
+from peaslab.verification.counterexample import Counterexample, replay
 from peaslab.verification.identity import Mutable
 from peaslab.verification.purity import watching
-from peaslab.verification.replay import Counterexample, replay
 from peaslab.verification.scope import Bounds, Scope
 from peaslab.verification.search import Budget, Search, explore
 from peaslab.verification.story import Scene

@@ -9,8 +9,9 @@ import json
 import sys
 from pathlib import Path
 
-from peaslab import Allow, Ask, Limit, Once, Read, Runtime, Task
+from peaslab import Allow, Ask, Limit, Once, Read, Task
 from peaslab.files.code import load_module
+from peaslab.live import Runtime
 
 
 class Balance(Read):

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from peaslab import Inbox, Runtime, Session, load_task
+from peaslab import load_task
 from peaslab.connect.toolbox import Toolbox
 from peaslab.files.code import load_module
+from peaslab.live import Inbox, Runtime, Session
 
 TILL = Path(__file__).with_name("cashier.py")
 REFUNDS = Path(__file__).parents[3] / "examples" / "refunds"

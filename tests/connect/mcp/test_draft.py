@@ -9,10 +9,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from mcp.types import Tool, ToolAnnotations
 
-from peaslab import Proposal
 from peaslab.connect.mcp.draft import draft
 from peaslab.connect.mcp.upstream import _arguments
 from peaslab.core.schemas import tool_schemas
+from peaslab.policies import Proposal
 
 AWKWARD = ['"""\nraise SystemExit\n"""', "\\", "'\"", "a\u202eb", "\r# x", "x " * 100, "y" * 200]
 AWKWARD += ["class", "None", "str", "on_result", "ends", "Task", "task", "a_b", "aB", "1", "", "é"]

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 from mcp import MCPError
 
-from peaslab import Inbox
+from peaslab.live import Inbox
 
 REVISIONS = ["2025-11-25", "2026-07-28"]
 TICKET = {"id": "T-1", "customer": "buyer", "order": "A-1", "asked": 60}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from peaslab import Inbox
+from peaslab.live import Inbox
 from peaslab.live.journal import Journal
 from peaslab.live.tokens import Tokens
 

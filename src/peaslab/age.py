@@ -4,10 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta
 
-from peaslab.core.values import Value
-
-# The largest integer that every JSON reader keeps exactly.
-MAX_MILLIS = 2**53 - 1
+from peaslab.core.values import MAX_MILLIS, Value
 
 Millis: TypeAlias = Annotated[int, Meta(ge=0, le=MAX_MILLIS)]
 
