@@ -30,7 +30,8 @@ def policy(tmp_path):
     """Writes a policy with this body, which starts on line 5, and gives the option that uses it."""
 
     def write(*body):
-        head = "import sys, time\nfrom peaslab import Proposal\nfrom peaslab.lab import baseline\n"
+        head = "import sys, time\nfrom peaslab.policies import Proposal\n"
+        head += "from peaslab.lab import baseline\n"
         (tmp_path / "agent.py").write_text(head + "\n    ".join(["def act(seen):", *body]))
         return f"--policy={tmp_path / 'agent.py'}:act"
 

@@ -42,7 +42,6 @@ WHERE current_setting('synchronous_commit') = 'off';
 # A frozen writer is cut off before those who wait for it give up.
 _WRITER = f"SET idle_in_transaction_session_timeout = '{BUSY_SECONDS // 2}s';"
 _READER = "SET idle_in_transaction_session_timeout = 0;"
-_LOCK = "LOCK journal IN EXCLUSIVE MODE"
 _ALIVE = f"""
 SELECT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = ANY(?))
 OR pg_postmaster_start_time() > greatest(to_timestamp(?), now() - interval '{RETURN_SECONDS}s')
@@ -78,10 +77,9 @@ class Postgres(Database):
     def write(self, work: Callable[[Cursor], T]) -> T:
         def transaction(cursor: _Cursor) -> T:
             try:
-                # Round trips are most of a commit's cost, so wait only for what is read.
-                with cursor.connection.pipeline() as cursor.pipeline:
-                    result = work(cursor.execute("BEGIN").execute(_LOCK))
-                    cursor.execute("COMMIT")
+                cursor.execute("BEGIN; LOCK journal IN EXCLUSIVE MODE")
+                result = work(cursor)
+                cursor.connection.commit()
             except BaseException:
                 with suppress(psycopg.Error):
                     cursor.connection.rollback()
@@ -165,14 +163,11 @@ class Postgres(Database):
 class _Cursor:
     """Takes `?` for a parameter, as SQLite does."""
 
-    pipeline: psycopg.Pipeline
-
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self.connection, self._cursor = connection, connection.cursor()
 
     @property
     def rowcount(self) -> int:
-        self.pipeline.sync()
         return self._cursor.rowcount
 
     def execute(self, query: str, values: Sequence[Any] = (), /) -> Self:
