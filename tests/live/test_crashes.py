@@ -35,7 +35,7 @@ def review(desk, item):
 
 def counted(desk, order):
     with Journal(desk.journal) as journal:
-        return journal.write(lambda t: t.used("till", "within-cap", order, None))
+        return journal.write(lambda t: t.limits("till").used("within-cap", order, None))
 
 
 @pytest.mark.parametrize("tool", ["pay", "refund"])

@@ -225,8 +225,8 @@ def test_a_version_1_journal_opens_whole(desk, new_place, peas):
         assert Tokens(journal).find("peas_fixture").name == "bot"
         assert journal.queued("till", 10) == [(5, 2)]
         assert items["approved"].answer.by == "reviewer"
-        assert journal.write(lambda t: t.used("till", "within-cap", "A", None)) == 45
-        assert journal.write(lambda t: t.used("till", "within-cap", "A", then())) == 15
+        assert journal.write(lambda t: t.limits("till").used("within-cap", "A", None)) == 45
+        assert journal.write(lambda t: t.limits("till").used("within-cap", "A", then())) == 15
         inbox.settle(items["unknown"].ticket, "reviewer", True, {"amount": 7})
 
     with desk.runtime(clock=then) as runtime:

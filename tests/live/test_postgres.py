@@ -72,7 +72,7 @@ def test_a_connection_lost_at_a_commit_repeats_no_effect(desk, monkeypatch, comm
     with desk.runtime(tool_timeout=0.5) as runtime:
         monkeypatch.setattr(psycopg.Connection, "commit", cut)
         result = runtime.run(ticket("pay 40"))
-        assert runtime.journal.write(lambda t: t.used("till", "within-cap", "A", None)) == 40
+        assert runtime.journal.write(lambda t: t.limits("till").used("within-cap", "A", None)) == 40
     # An intent that may be another worker's is never sent.
     expected = ("waiting", []) if (commit, stands) == (0, True) else ("closed", [40])
     assert (result.status, desk.bank.paid()) == expected

@@ -56,8 +56,8 @@ def test_a_key_gives_the_same_reply_after_other_steps_and_after_the_end(desk):
     assert desk.bank.paid() == [40, 5]
 
 
-@pytest.mark.parametrize("key", [7, b"k", "", "\ud800"])
-def test_a_key_that_would_not_survive_the_journal_is_refused(desk, key):
+@pytest.mark.parametrize("key", [7, b"k", ""])
+def test_a_key_that_is_no_text_is_refused(desk, key):
     with pytest.raises(InputError):
         desk.submit(Pay("A", 40), key)
     assert desk.bank.paid() == []

@@ -113,7 +113,7 @@ def test_soak_of_crashing_workers_and_servers(tmp_path, program, stack):
     for order, amount in bank.sql("SELECT order_id, sum(amount) FROM payments GROUP BY order_id"):
         assert (
             amount
-            <= journal.write(lambda t, key=order: t.used("till", "within-cap", key, None))
+            <= journal.write(lambda t, key=order: t.limits("till").used("within-cap", key, None))
             <= 100
         )
     for row in journal.episodes():

@@ -186,6 +186,22 @@ def copy(target: str, keep_open: bool, journal: str) -> None:
         say(f"{old.name} can now only be read.")
 
 
+@command.command("move-limit")
+@click.argument("task", metavar="TASK-NAME")
+@click.argument("guard")
+@click.option("--to", "new", metavar="GUARD", help="The guard's new name.")
+@click.option("--forget", is_flag=True, help="The limit is gone for good.")
+@options.journal
+def move_limit(task: str, guard: str, new: str | None, forget: bool, journal: str) -> None:
+    """Keep a limit's totals when its guard is renamed. Stop the workers first."""
+    if bool(new) == forget:
+        raise click.UsageError("give either --to or --forget")
+    new = new.replace("_", "-") if new else None  # As a guard is named after its function.
+    with Journal(journal, create=False) as book:
+        archive.move_limit(book, task, guard, new)
+    say(f"The amounts of {guard} " + (f"now count for {new}." if new else "are forgotten."))
+
+
 @command.command("accept-clock")
 @options.journal
 def accept_clock(journal: str) -> None:

@@ -192,7 +192,7 @@ def returned(
     assert episode.phase in ("calling", "unknown")
     decision, approval = episode.decision, episode.approval
     if decision.holds:
-        episode = replace(episode, holds=spend(episode.holds, decision.holds, now))
+        episode = replace(episode, holds=_spend(episode.holds, decision.holds, now))
     if episode.failure is not None:  # It came late.
         episode = replace(episode, failure=None)
     actuator = decision.actuator
@@ -279,7 +279,7 @@ def _enforce(plan: Plan, episode: Episode, now: int) -> Episode:
         if actuator.effect != "end":
             return episode
         if decision.holds:
-            episode = replace(episode, holds=spend(episode.holds, decision.holds, now))
+            episode = replace(episode, holds=_spend(episode.holds, decision.holds, now))
         return _finish(plan, episode, actuator.name, actuator.ends)
     if type(decision.verdict) is Ask:
         return _ask(plan, episode, now)
@@ -385,7 +385,7 @@ def _finish(
     )
 
 
-def spend(holds: tuple[Hold, ...], new: tuple[Hold, ...], now: int) -> tuple[Hold, ...]:
+def _spend(holds: tuple[Hold, ...], new: tuple[Hold, ...], now: int) -> tuple[Hold, ...]:
     """Summed and sorted, so that the order of spending leaves no mark on the state."""
     sums: Counter[tuple[str, str, int]] = Counter()
     for hold in holds + new:

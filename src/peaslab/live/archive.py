@@ -1,4 +1,4 @@
-"""Takes episodes out of a journal: into a file, or into another journal."""
+"""Looks after a whole journal: exports, prunes and copies it, and moves its limits."""
 
 import os
 from collections import Counter
@@ -9,7 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from peaslab.core.errors import InputError
+from msgspec.structs import replace
+
+from peaslab.core.errors import InputError, suggest
 from peaslab.core.values import to_json
 from peaslab.live.journal import Conflict, Journal, Transaction
 from peaslab.live.journal.database import TABLES
@@ -73,6 +75,25 @@ def copy(source: Journal, target: Journal, retire: bool) -> int:
     if source.id == target.id:
         raise InputError(f"{target.name} is the journal itself")
     return source.write(move)
+
+
+def move_limit(journal: Journal, task: str, old: str, new: str | None) -> None:
+    """What the guard `old` has taken from limits counts for `new` instead, or else for none."""
+
+    def move(transaction: Transaction) -> None:
+        for row in journal.unfinished(("calling", "unknown")):
+            reserves = row.state.reserves
+            if row.task == task and any(hold.guard == old for hold in reserves):
+                moved = [replace(h, guard=new) if h.guard == old else h for h in reserves]
+                state = replace(row.state, reserves=tuple(hold for hold in moved if hold.guard))
+                transaction.save(row, state, (), row.updated_at)
+        transaction.limits(task).rename(old, new)
+
+    if old not in (known := journal.limiting_guards(task)):
+        hint = suggest(old, sorted(known))
+        raise InputError(f"{journal.name} has no amounts under {old!r} for {task!r}; {hint}")
+    if old != new:
+        journal.write(move)
 
 
 @contextmanager

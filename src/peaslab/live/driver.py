@@ -203,10 +203,10 @@ class Driver(Tracker):
             note = "The call acted after all. Its amounts count toward the limits again."
 
             def charge(transaction: Transaction) -> None:
-                now, state = self.journal.clock(), self.row.state
-                holds = core.spend(state.holds, sent.decision.holds, now)
+                now, row = self.journal.clock(), self.row
                 entry = Entry("overruled", now, replace(step, error=note), note=note)
-                transaction.save(self.row, replace(state, holds=holds), [entry], now)
+                transaction.save(row, row.state, [entry], now)
+                transaction.limits(row.task).spend(row.number, sent.decision.holds, now)
 
             self.journal.write(charge)
             self.load()

@@ -1,7 +1,6 @@
 """What the journal stores. All of it can be read without the task, as the inbox does."""
 
 import hashlib
-from collections.abc import Mapping
 from typing import Any, Literal
 
 from peaslab.core.boundary import Hold
@@ -52,7 +51,7 @@ class Answer(Value):
 
 
 class Owed(Value):
-    """A proposal whose outcome its proposer has not been told."""
+    """A proposal and its step, for a caller who may come back for the outcome."""
 
     digest: str
     step: int
@@ -70,7 +69,6 @@ class State(Value, omit_defaults=True):
     facts: Any = None
     end: Stop | None = None
     writes: int = 0
-    holds: tuple[Hold, ...] = ()
     rejected: tuple[Named, ...] = ()
 
     step: Step | None = None
@@ -95,8 +93,7 @@ class State(Value, omit_defaults=True):
     hosted: bool = False
     """An application submits its calls, so no policy may take it over."""
     owed: tuple[Owed, ...] = ()
-    keys: Mapping[str, Owed] = {}
-    """The step for each key that a caller has given."""
+    """The outcomes that nobody has been told."""
     pruned: bool = False
 
     @property

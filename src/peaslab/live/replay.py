@@ -19,6 +19,7 @@ from peaslab.core.totals import Totals, claims
 from peaslab.core.values import Value, convert
 from peaslab.core.verdicts import Ask, Stop
 from peaslab.live.journal import Journal
+from peaslab.live.journal.database import hashed
 from peaslab.live.records import Entry, Named, Row, Ruling
 
 
@@ -83,11 +84,14 @@ class _Limits(Totals):
 
     def __init__(self, pruned: Iterator[Hold]) -> None:
         super().__init__()
-        self._pruned, self._next = pruned, next(pruned, None)
+        self._pruned, self._next, self._old = pruned, next(pruned, None), Totals()
+
+    def __call__(self, guard: str, key: str, since: int | None) -> int:
+        return super().__call__(guard, key, since) + self._old(guard, hashed(key), since)
 
     def catch_up(self, now: int) -> None:
         while (hold := self._next) and (at := hold.at or 0) <= now:
-            self.spend([hold], at)
+            self._old.spend([hold], at)
             self._next = next(self._pruned, None)
 
 

@@ -1,5 +1,6 @@
 """The two ways to run a task live: hand over a policy, or submit calls from a loop of your own."""
 
+import shlex
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -60,6 +61,7 @@ class Runtime:
         found, source = Tools(task.plan, tools), source_hash(task)
         self.task, self.journal = task, Journal(journal, clock=clock)
         try:
+            _require_same_limits(task, self.journal)
             self.journal.attend()
         except BaseException:
             self.journal.close()
@@ -225,3 +227,13 @@ class Runtime:
         if type(request) is Stored:
             return request
         return read_request(self.task, request)
+
+
+def _require_same_limits(task: Task, journal: Journal) -> None:
+    """Totals are kept by a guard's name, so renaming one would quietly start its limit anew."""
+    if gone := journal.limiting_guards(task.name) - {guard.name for guard in task.plan.guards}:
+        command = shlex.join(["peas", "journal", "move-limit", task.name, min(gone)])
+        raise InputError(
+            f"{journal.name} has amounts under the guard {min(gone)!r}, which the task no longer "
+            f"has; run `{command}` with --to NEW-NAME, or with --forget"
+        )

@@ -164,17 +164,15 @@ class Session:
 
     def _earlier(self, call: _Submission) -> int | None:
         state = self._driver.state
-        if call.key is not None and (known := state.keys.get(call.key)):
+        if call.key is not None and (known := self._driver.key(call.key)):
             if known.digest != call.mark:
                 raise KeyReused(f"the key {call.key!r} was already used for a different call")
             return known.step
         return next((owed.step for owed in state.owed if owed.digest == call.mark), None)
 
     def _remember_key(self, call: _Submission, step: int) -> None:
-        state = self._driver.state
-        if call.key is not None and call.key not in state.keys:
-            keys = {**state.keys, call.key: Owed(call.mark, step)}
-            self._driver.state = replace(state, keys=keys)
+        if call.key is not None:
+            self._driver.keep_key(call.key, Owed(call.mark, step))
 
     def _make_way(self, call: _Submission) -> None:
         """Brings the step before this one to its end, if that can be done."""

@@ -44,7 +44,6 @@ def store(plan: Plan, episode: Episode, state: State) -> State:
         facts=episode.facts,
         end=episode.end,
         writes=episode.writes,
-        holds=episode.holds,
         rejected=tuple([named(plan, action) for action in episode.rejected]),
         action=Named(decision.actuator.name, decision.action) if busy else None,
         effect=decision.actuator.effect if busy else "end",
@@ -143,7 +142,6 @@ def _common(row: Row, action: Any, actuator: Actuator | None, proposal: Any = No
         state.phase,
         state.end,
         state.writes,
-        state.holds,
     )
     if step is None:
         return episode

@@ -25,7 +25,7 @@ from peaslab.core.values import Value
 from peaslab.core.verdicts import Stop
 from peaslab.live import states
 from peaslab.live.journal import Journal, Transaction
-from peaslab.live.records import Entry, Named, Row, State, digest, trace
+from peaslab.live.records import Entry, Named, Owed, Row, State, digest, trace
 from peaslab.live.requests import check_request
 from peaslab.live.result import LiveResult
 from peaslab.live.telemetry import Telemetry
@@ -89,6 +89,8 @@ class Tracker:
         plan, request, source = self.plan, self.request, self.setting.source
         row = self.journal.find(plan.name, self.id)
         self._unsaved: list[Entry] = []
+        self._keys: dict[str, Owed | None] = {}  # Those that were looked up since `refresh`.
+        self._new_keys: dict[str, Owed] = {}
         # Read when it is needed. A hosted episode may go on for too long to keep it all.
         self._saved: list[Entry] | None = None if row or self.hosted else []
         self.sending, self.lost = False, None
@@ -112,6 +114,7 @@ class Tracker:
         """Catches up with other workers, and drops whatever an interrupted call left in memory."""
         if self._is_ahead() or self.sending or self.journal.version(self.row) != self.row.version:
             self.load()
+        self._keys = {}
 
     @property
     def outlived(self) -> Stop:
@@ -174,6 +177,16 @@ class Tracker:
         """The outcome of this step is no longer owed to anybody."""
         self.state = _collected(self.state, step)
 
+    def key(self, key: str) -> Owed | None:
+        """The step for a key that a caller has given."""
+        if key not in self._keys:
+            self._keys[key] = self.journal.key(self.row, key)
+        return self._keys[key] or self._new_keys.get(key)
+
+    def keep_key(self, key: str, owed: Owed) -> None:
+        if self.key(key) is None:
+            self._new_keys[key] = owed
+
     def entries(self) -> list[Entry]:
         if self._saved is None:
             self._saved = self.journal.entries(self.row)
@@ -202,15 +215,17 @@ class Tracker:
         )
 
     def _is_ahead(self) -> bool:
-        return bool(self._unsaved) or self.state is not self.row.state or not self.row.version
+        is_changed = self.state is not self.row.state or not self.row.version
+        return is_changed or bool(self._unsaved or self._new_keys)
 
     def _commit(self, run: _Run) -> None:
         old, task, since = self.row, self.plan.name, time_ns()
-        own = old.state.holds + old.state.reserves
 
         def work(transaction: Transaction) -> tuple[Row, Episode, list[Entry]]:
+            limits = transaction.limits(task)
+
             def others(*limit: Any) -> int:
-                return transaction.used(task, *limit) - total(own, *limit)
+                return limits.used(*limit) - total(old.state.reserves, *limit)
 
             now = self.journal.clock()  # After any wait for the journal.
             after, new = run(now, others)
@@ -219,11 +234,17 @@ class Tracker:
             entries = _trimmed(self._unsaved + new)
             state = self._next_state(after, entries, bool(new), now)
             row = transaction.save(old, state, entries, now)
+            if self._new_keys:
+                transaction.add_keys(row, self._new_keys)
+            if after.holds:  # From now on the journal counts them, or the episode would only grow.
+                limits.spend(row.number, after.holds, now)
+                after = replace(after, holds=())
             return transaction.enqueue(row) if self.enqueues else row, after, entries
 
         self.row, after, entries = self.journal.write(work)
         self.setting.telemetry.moved(old, self.row, entries[len(self._unsaved) :], since)
         self.state, self._unsaved = self.row.state, []
+        self._keys, self._new_keys = self._keys | self._new_keys, {}
         if self._saved is not None:
             self._saved += entries
         if entries:

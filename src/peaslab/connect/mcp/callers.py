@@ -12,6 +12,7 @@ from typing import Any
 from peaslab.core.actions import Proposal
 from peaslab.core.episode import Refusal
 from peaslab.core.errors import InputError
+from peaslab.live.records import Row
 from peaslab.live.requests import read_request, read_requests
 from peaslab.live.result import Reply
 from peaslab.live.runtime import Runtime
@@ -27,7 +28,7 @@ class Caller:
         self._runtime, self._request, self._standing = runtime, request, standing
         self._name = name
         self._session: Session | None = None
-        self._old_keys: dict[str, str] = {}  # Each key used in an ended episode, with its id.
+        self._ended: list[Row] = []  # Their keys are still spoken for.
         self._turn = asyncio.Lock()
 
     async def call(self, proposal: Proposal, key: str | None) -> Reply:
@@ -36,9 +37,8 @@ class Caller:
             key = None  # A repeat is harmless, and a key would be kept for good.
         async with self._turn:
             session = await self._opened()
-            if key in self._old_keys:
-                old = self._old_keys[key]
-                session = await asyncio.to_thread(self._runtime.open, self._request, old)
+            if key is not None and self._ended:
+                session = await asyncio.to_thread(self._holder, key, session)
             try:
                 reply = await session.asubmit(proposal, key)
             except KeyReused as error:
@@ -62,13 +62,18 @@ class Caller:
         self._session = self._session or await asyncio.to_thread(self._open)
         return self._session
 
+    def _holder(self, key: str, current: Session) -> Session:
+        runtime = self._runtime
+        rows = (row for row in self._ended if runtime.journal.key(row, key))
+        return next((runtime.open(self._request, row.id) for row in rows), current)
+
     def _open(self) -> Session:
         runtime, id = self._runtime, self._request.id
         numbers = count(2)
         while self._standing and (row := runtime.journal.find(runtime.task.name, id)):
             if row.state.phase != "ended":
                 break
-            self._old_keys |= dict.fromkeys(row.state.keys, id)
+            self._ended.append(row)
             id = f"{self._request.id}:{next(numbers)}"
         return runtime.open(self._request, id, self._name)
 

@@ -1,5 +1,6 @@
 """The journal's tables, and the little that a database has to do with them."""
 
+import hashlib
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,6 +12,8 @@ from peaslab.core.errors import InputError
 T = TypeVar("T")
 
 FORMAT = 1
+LAST = 2**63 - 1
+"""Later than any time or number."""
 BUSY_SECONDS = 30
 """How long to wait for another writer, or for a server that has gone away."""
 
@@ -30,12 +33,15 @@ CREATE TABLE history (
     number {int} PRIMARY KEY, episode {int}, at {int}, entries {bytes}, crc {int}
 );
 CREATE INDEX history_of ON history (episode, number);
-CREATE TABLE holds (
-    task {text}, guard {text}, key {text}, at {int}, episode {int}, amount {int},
-    PRIMARY KEY (task, guard, key, at, episode)
+CREATE TABLE keys (
+    episode {int}, key {text}, digest {text}, step {int}, PRIMARY KEY (episode, key)
 ){clustered};
-CREATE TABLE totals (
+CREATE TABLE reserved (
     task {text}, guard {text}, key {text}, amount {int}, PRIMARY KEY (task, guard, key)
+){clustered};
+CREATE TABLE spent (
+    task {text}, guard {text}, key {text}, at {int}, episode {int}, amount {int}, total {int},
+    PRIMARY KEY (task, guard, key, at, episode)
 ){clustered};
 CREATE TABLE tokens (
     hash {text} PRIMARY KEY, name {text}, role {text}, kind {text}, created_at {int},
@@ -45,8 +51,9 @@ CREATE TABLE tokens (
 TABLES = {
     "episodes": ("number",),
     "history": ("number",),
-    "holds": ("task", "guard", "key", "at", "episode"),
-    "totals": ("task", "guard", "key"),
+    "keys": ("episode", "key"),
+    "reserved": ("task", "guard", "key"),
+    "spent": ("task", "guard", "key", "at", "episode"),
     "tokens": ("hash",),
 }
 """Each with its primary key, which is its first columns."""
@@ -115,6 +122,11 @@ class Database(ABC):
 
     def missing(self) -> JournalError:
         return JournalError(f"{self.name}: there is no journal here; `peas live` makes one")
+
+
+def hashed(key: str) -> str:
+    """A key can come from an agent, and PostgreSQL indexes neither long text nor NUL."""
+    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 def schema(integer: str, text: str, blob: str, clustered: str = "") -> str:

@@ -17,10 +17,10 @@ from peaslab.core.boundary import Hold
 from peaslab.core.errors import InputError, needs
 from peaslab.live.clock import Clock
 from peaslab.live.journal.commits import Commits
-from peaslab.live.journal.database import FORMAT, Database, JournalError
+from peaslab.live.journal.database import FORMAT, LAST, Database, JournalError, hashed
 from peaslab.live.journal.sqlite import SQLite
 from peaslab.live.journal.transaction import Transaction
-from peaslab.live.records import Entry, Row, State, Token
+from peaslab.live.records import Entry, Owed, Row, State, Token
 
 T = TypeVar("T")
 
@@ -32,7 +32,6 @@ PAGE = 200
 GRACE_MS = 1_000
 """How long past its deadline a living worker has to record a call, before another gives it up."""
 
-_LAST = 2**63 - 1
 _ROW = "SELECT task, id, state, crc, number, version, updated_at FROM episodes"
 
 _number = attrgetter("number")
@@ -112,8 +111,13 @@ class Journal:
     def version(self, row: Row) -> int:
         return int(self._one("SELECT version FROM episodes WHERE number = ?", row.number) or 0)
 
+    def key(self, row: Row, key: str) -> Owed | None:
+        """The step for a key that a caller has given."""
+        query = "SELECT digest, step FROM keys WHERE episode = ? AND key = ?"
+        return next((Owed(*found) for found in self._read(query, row.number, hashed(key))), None)
+
     def entries(self, row: Row) -> list[Entry]:
-        return self.recent(row, _LAST)[0]
+        return self.recent(row, LAST)[0]
 
     def recent(
         self, row: Row, commits: int, before: int | None = None
@@ -123,7 +127,7 @@ class Journal:
             "SELECT number, entries, crc FROM history WHERE episode = ? AND number < ? "
             "ORDER BY number DESC LIMIT ?"
         )
-        found = self._read(query, row.number, before or _LAST, min(commits + 1, _LAST))
+        found = self._read(query, row.number, before or LAST, min(commits + 1, LAST))
         kept = found[:commits][::-1]
         entries = [entry for _, body, crc in kept for entry in self._decode(_entries, body, crc)]
         return entries, kept[0][0] if len(found) > commits else None
@@ -161,7 +165,7 @@ class Journal:
         where += ["phase = 'ended' AND status = ?"] if status else []
         where += ["owner != '' AND owner = ?"] if owner else []
         query = f"{_ROW} WHERE {' AND '.join(where)} ORDER BY number DESC LIMIT {count + 1}"
-        found = self._read(query, before or _LAST, *filter(None, [status, owner]))
+        found = self._read(query, before or LAST, *filter(None, [status, owner]))
         text = text.lower()
         as_stored = json.dumps(text, ensure_ascii=False)[1:-1]
         rows = [
@@ -199,11 +203,24 @@ class Journal:
     def pruned(self, task: str) -> int:
         return int(self._one("SELECT count(*) FROM episodes WHERE task = ? AND pruned = 1", task))
 
+    # Limits
+
     def pruned_holds(self, task: str) -> Iterator[Hold]:
-        """What the task's pruned episodes took from limits, oldest first."""
-        rows = self._pages("pruned = 1 AND task = ?", task)
-        holds = [hold for row in rows for hold in row.state.holds]
-        return iter(sorted(holds, key=lambda hold: hold.at or 0))
+        """What the task's pruned episodes took from limits, oldest first. The keys are hashed."""
+        query = (
+            "SELECT guard, key, amount, at FROM spent WHERE task = ? "
+            "AND (SELECT pruned FROM episodes WHERE number = episode) = 1 ORDER BY at"
+        )
+        return (Hold(*fields) for fields in self._read(query, task))
+
+    def limiting_guards(self, task: str) -> set[str]:
+        """Those under whose name something is reserved or spent."""
+        found = set()
+        for table in ("spent", "reserved"):
+            query, name = f"SELECT min(guard) FROM {table} WHERE task = ? AND guard > ?", ""
+            while name := self._one(query, task, name):
+                found.add(name)
+        return found
 
     # Tokens
 

@@ -1,20 +1,17 @@
 """Every change to a journal."""
 
-import hashlib
 import zlib
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 from msgspec.structs import astuple, replace
 
-from peaslab.core.boundary import Hold
 from peaslab.core.errors import InputError
-from peaslab.live.journal.database import TABLES, Cursor
-from peaslab.live.records import Entry, Row, State, Token
+from peaslab.live.journal.database import TABLES, Cursor, hashed
+from peaslab.live.journal.limits import Limits
+from peaslab.live.records import Entry, Owed, Row, State, Token
 
-_ALWAYS = 2**63 - 1  # The time of a reservation, which is inside every window.
 _HEAD = """
 SELECT moved_to, (SELECT coalesce(max(number), 0) FROM episodes),
 (SELECT coalesce(max(number), 0) FROM history) FROM journal
@@ -37,15 +34,8 @@ class Transaction:
         # No other writer is at work, so rows can be numbered here, in the order of their commits.
         self.moved_to, self._last_episode, self._last_commit = db.execute(_HEAD).fetchall()[0]
 
-    def used(self, task: str, guard: str, key: str, since: int | None) -> int:
-        """A `Ledger`, over every episode of the task."""
-        where, limit = "WHERE task = ? AND guard = ? AND key = ?", (task, guard, _hashed(key))
-        if since is None:
-            found = self._db.execute(f"SELECT sum(amount) FROM totals {where}", limit)
-        else:
-            query = f"SELECT sum(amount) FROM holds {where} AND at > ?"
-            found = self._db.execute(query, (*limit, max(since, -_ALWAYS)))
-        return int(found.fetchall()[0][0] or 0)
+    def limits(self, task: str) -> Limits:
+        return Limits(self._db, task)
 
     def save(self, old: Row, state: State, entries: Sequence[Entry], now: int) -> Row:
         try:
@@ -75,13 +65,16 @@ class Transaction:
         row = Row(old.task, old.id, state, number, old.version + 1, now)
         if entries:
             self._log(number, now, log)
-        before, after = old.state.holds + old.state.reserves, state.holds + state.reserves
-        if before != after:
-            self._move_holds(row, before, after)
+        if old.state.reserves != state.reserves:
+            self.limits(row.task).reserve(old.state.reserves, state.reserves)
         return row
 
+    def add_keys(self, row: Row, keys: Mapping[str, Owed]) -> None:
+        rows = [(row.number, hashed(key), *astuple(owed)) for key, owed in keys.items()]
+        self.insert("keys", rows)
+
     def prune(self, row: Row) -> None:
-        """Keeps only what refuses a repeat of the request, and what counts toward limits."""
+        """Keeps only what refuses a repeat of the request. Its amounts still count."""
         old = row.state
         state = State(
             old.digest,
@@ -89,12 +82,12 @@ class Transaction:
             old.phase,
             end=old.end and replace(old.end, message=""),
             writes=old.writes,
-            holds=old.holds,
             owner=old.owner,
             pruned=True,
         )
         self.save(row, state, (), row.updated_at)
-        self._db.execute("DELETE FROM history WHERE episode = ?", (row.number,))
+        for table in ("history", "keys"):
+            self._db.execute(f"DELETE FROM {table} WHERE episode = ?", (row.number,))
 
     def mark(self, now: int) -> None:
         """Makes `now` the latest time that the journal knows."""
@@ -158,43 +151,6 @@ class Transaction:
             "INSERT INTO history VALUES (?, ?, ?, ?, ?)",
             (self._last_commit, episode, now, entries, zlib.crc32(entries)),
         )
-
-    def _move_holds(self, row: Row, before: Sequence[Hold], after: Sequence[Hold]) -> None:
-        change: Counter[tuple[str, str, int]] = Counter()
-        for sign, holds in ((-1, before), (1, after)):
-            for hold in holds:
-                at = _ALWAYS if hold.at is None else hold.at
-                change[hold.guard, hold.key, at] += sign * hold.amount
-        totals: Counter[tuple[str, str, str]] = Counter()
-        for (guard, key, at), amount in change.items():
-            if not amount:
-                continue
-            limit = (row.task, guard, _hashed(key))
-            totals[limit] += amount
-            self._db.execute(
-                "INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?) "
-                "ON CONFLICT (task, guard, key, at, episode) "
-                "DO UPDATE SET amount = holds.amount + excluded.amount",
-                (*limit, at, row.number, amount),
-            )
-            if amount < 0:
-                self._db.execute(
-                    "DELETE FROM holds WHERE task = ? AND guard = ? AND key = ? AND at = ? "
-                    "AND episode = ? AND amount = 0",
-                    (*limit, at, row.number),
-                )
-        for limit, amount in totals.items():
-            if amount:
-                self._db.execute(
-                    "INSERT INTO totals VALUES (?, ?, ?, ?) ON CONFLICT (task, guard, key) "
-                    "DO UPDATE SET amount = totals.amount + excluded.amount",
-                    (*limit, amount),
-                )
-
-
-def _hashed(key: str) -> str:
-    """A key can come from an agent, and PostgreSQL indexes neither long text nor NUL."""
-    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 def _column(status: str) -> str:
