@@ -38,7 +38,7 @@ def assert_case(
     if result.reason in ERRORS and not case.expect:  # With an expectation, that is a miss.
         wrong.append(f"the episode ended in a {result.reason}")
     if wrong:
-        _fail(lambda: show_result(result, wrong))
+        _fail(lambda: show_result(task, result, wrong, (case.case, result.history, result.worlds)))
     return result
 
 

@@ -64,7 +64,7 @@ def guard(name, verdict, on=Pay):
 
 
 def decide(*guards, proposal=None):
-    return task(*guards).decide(Facts(), proposal or Pay(5))
+    return task(*guards).decide(Facts(), proposal or Pay(5), used={})
 
 
 @pytest.mark.parametrize(
@@ -227,9 +227,18 @@ def test_oversized_arguments_are_blocked_and_clipped():
     assert len(decision.raw) == 10_000
 
 
+def test_a_limit_is_not_judged_without_its_total():
+    capped = task(guard("cap", Limit(key="k", cap=10, amount=4)))
+    with pytest.raises(InputError, match="keeps no totals"):
+        capped.decide(Facts(), Pay(1))
+    told = [capped.decide(Facts(), Pay(1), used={"cap": used}).message for used in (6, 7, 10)]
+    assert told == ["", "Only 3 of 10 is left.", "None of 10 is left."]
+
+
 def test_a_task_may_end_on_an_invalid_proposal():
     decision = task(on_invalid=Stop("escalated", "nonsense")).decide(Facts(), "delete")
-    assert decision.verdict == Stop("escalated", "nonsense")
+    hint = "There is no such action; choose from look, pay, tip, hand_over"
+    assert decision.verdict == Stop("escalated", "nonsense", hint)
     assert (decision.enforced, decision.raw) == ("hand_over", "delete")
 
 

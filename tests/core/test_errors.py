@@ -42,7 +42,7 @@ def test_a_task_error_survives_the_trip_to_another_process():
 
 def test_a_missing_extra_prints_the_install_command():
     with (
-        pytest.raises(InputError, match=r"needs absent_module.*pip install .*\[web\]"),
-        needs("web"),
+        pytest.raises(InputError, match=r'needs absent_module.*pip install "starlette[^"]+" "uvi'),
+        needs("serve"),
     ):
         import_module("absent_module")

@@ -149,9 +149,11 @@ def test_a_copy_is_whole_and_retires_its_source(desk, peas, monkeypatch):
     old.run(ticket("pay 30", "pay 30", id="paid"))
     old.run(ticket("pay 5", id="unknown"), tools={"pay": down})
     old.answer("approve", old.run(ticket("pay 60", id="approved", order="B")).ticket)
+    with old.runtime() as runtime:
+        runtime.open(ticket(id="hosted")).submit("close", key="k")
     with Journal(old.journal) as source, Journal(desk.journal) as target:
         Tokens(source).create("bot")
-        assert archive.copy(source, target, retire=True) == 3
+        assert archive.copy(source, target, retire=True) == 4
         with pytest.raises(JournalError, match="it has moved; use postgresql://"):
             Tokens(source).create("late")
     assert all(tables(old.journal))

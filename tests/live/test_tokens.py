@@ -54,9 +54,9 @@ def test_a_link_signs_one_browser_in_and_only_for_a_while(place):
         cookie = tokens.sign_in(used)
         assert (tokens.find(cookie, "browser").name, tokens.find(cookie)) == ("ada", None)
         assert tokens.sign_in(used) is tokens.sign_in(cookie) is None
-        now += LINK_MS
+        now = journal.clock() + LINK_MS  # It has run on, though `now` stood still.
         assert tokens.sign_in(unused) is None
-        now += BROWSER_MS
+        now = journal.clock() + BROWSER_MS
         assert (tokens.find(cookie, "browser"), tokens.all()) == (None, [])
 
 

@@ -289,4 +289,4 @@ def test_without_the_extra_it_says_how_to_get_it():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 4
-    assert 'pip install ".[llm]"' in done.stderr
+    assert 'pip install "pydantic-ai-slim[anthropic,google,openai]' in done.stderr

@@ -239,7 +239,10 @@ def broken_report(balance) -> Report:
     ("changes", "cause"),
     [
         ({"world": replace(WORLD, tools=[raises])}, BOOM),
-        ({"world": replace(WORLD, tools=[silent])}, "the model of 'pay' yields nothing"),
+        (
+            {"world": replace(WORLD, tools=[silent])},
+            "the model of 'pay' must yield (world, result)",
+        ),
         ({"world": replace(WORLD, start=bare_start)}, "must return Start(Ticket(...), world)"),
         ({"world": replace(WORLD, report=broken_report)}, BOOM),
         ({"world": replace(WORLD, on_approval=boom)}, BOOM),

@@ -63,7 +63,7 @@ def play(*events):
             [
                 ALLOWED,
                 "The world changes (staff-refund-the-rest).",
-                "Time passes: 7,200,000 ms (about 2 hours).",
+                "Time passes: 7,200,000 ms (2 hours).",
                 f"The call to {SMALL} is refused (The order has changed. Look it up again).",
             ],
         ),

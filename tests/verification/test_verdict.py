@@ -183,7 +183,7 @@ def test_a_result_of_the_wrong_type_is_the_models_mistake(task_of, result):
 
 
 def test_a_model_that_lists_nothing_is_an_error(task_of):
-    with pytest.raises(TaskError, match="yields nothing"):
+    with pytest.raises(TaskError, match="must yield"):
         verify(task_of(Do, model=lambda world, action: []))
 
 

@@ -42,6 +42,8 @@ def command(ctx: click.Context, limit: int | None, journal: str, as_json: bool) 
         ctx.default_map = {ctx.invoked_subcommand: {"journal": journal, "as_json": as_json}}
         return
     with Inbox(journal) as inbox:
+        if successor := inbox.journal.moved_to():
+            raise InputError(f"{inbox.journal.name}: it has moved; use {successor}")
         waiting = inbox.waiting()
         if as_json:
             for item in islice(waiting, limit):
@@ -132,11 +134,16 @@ def settle(
 @command.command()
 @options.task
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@click.option("--by", default="", metavar="NAME", help="Who asks, and so cannot approve.")
+@click.option("--by", metavar="NAME", help="Who asks, if not the logged-in user.")
 @options.settings
 @_shared
 def submit(
-    spec: str, files: Sequence[str], by: str, settings: dict[str, str], journal: str, as_json: bool
+    spec: str,
+    files: Sequence[str],
+    by: str | None,
+    settings: dict[str, str],
+    journal: str,
+    as_json: bool,
 ) -> None:
     """Queue requests for `peas worker` or `peas serve` to run. FILE is as for `peas live`."""
     task, count = load_task(spec, settings), 0
@@ -144,7 +151,7 @@ def submit(
         inbox = Inbox(book)
         for line, request in read_requests(task, book, files):
             try:
-                row = inbox.submit(task, request, by)
+                row = inbox.submit(task, request, _name(by))
             except RequestError as error:
                 raise line.error(error) from None
             count += 1

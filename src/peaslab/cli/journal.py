@@ -13,6 +13,7 @@ from peaslab.cli.terminal import Exit, say, say_json
 from peaslab.core.errors import InputError
 from peaslab.core.task import Task
 from peaslab.core.trace import phrase
+from peaslab.core.words import count
 from peaslab.files.code import load_task
 from peaslab.live import archive
 from peaslab.live.clock import moment
@@ -119,8 +120,8 @@ def export(file: Path | None, journal: str) -> None:
             archive.export(book, sys.stdout.buffer)
             return
         with archive.new_file(file) as out:
-            count = archive.export(book, out)
-    say(f"Exported {_count(count, 'episode')} to {file}.")
+            done = archive.export(book, out)
+    say(f"Exported {count(done, 'episode')} to {file}.")
 
 
 @command.command()
@@ -158,14 +159,14 @@ def prune(
         stem = "peas" if "://" in journal else journal
         path = None if no_export else file or Path(f"{stem}-pruned-{now}.jsonl")
         with archive.new_file(path) if path else nullcontext() as out:
-            count = archive.prune(book, cutoff, out)
+            done = archive.prune(book, cutoff, out)
     if path and not path.stat().st_size:
         path.unlink()
         path = None
     if as_json:
-        say_json({"pruned": count, "before": cutoff, "export": path and str(path)})
+        say_json({"pruned": done, "before": cutoff, "export": path and str(path)})
     else:
-        say(f"Pruned {_count(count, 'episode')} that ended before {moment(cutoff)}.")
+        say(f"Pruned {count(done, 'episode')} that ended before {moment(cutoff)}.")
         if path:
             say(f"Their history is now in {path}.")
 
@@ -179,9 +180,11 @@ def copy(target: str, keep_open: bool, journal: str) -> None:
 
     The first can then only be read: two journals that both ran would repeat each other's calls.
     """
+    if target == journal:  # As when $PEAS_JOURNAL already names the new one.
+        raise click.UsageError("that is the journal itself; name the old one with --journal")
     with Journal(journal, create=False) as old, Journal(target) as new:
-        count = archive.copy(old, new, retire=not keep_open)
-    say(f"Copied {_count(count, 'episode')} to {new.name}.")
+        done = archive.copy(old, new, retire=not keep_open)
+    say(f"Copied {count(done, 'episode')} to {new.name}.")
     if not keep_open:
         say(f"{old.name} can now only be read.")
 
@@ -255,10 +258,10 @@ def _phrase(action: Named) -> str:
 def _show_summary(rerun: Replay, differences: int, pruned: int) -> None:
     if differences > SHOWN:
         say(f"And {differences - SHOWN:,} more; --json lists them all.")
-    judged = f"{_count(rerun.decisions, 'decision')} in {_count(rerun.episodes, 'episode')}"
+    judged = f"{count(rerun.decisions, 'decision')} in {count(rerun.episodes, 'episode')}"
     say(f"{differences:,} of {judged} would differ.", bold=True)
     if pruned:
-        say(f"Not replayed: {_count(pruned, 'pruned episode')}, whose amounts count as recorded.")
+        say(f"Not replayed: {count(pruned, 'pruned episode')}, whose amounts count as recorded.")
 
 
 def _show_surprises(task: Task, found: list[Surprise]) -> None:
@@ -269,9 +272,5 @@ def _show_surprises(task: Task, found: list[Surprise]) -> None:
             say(title, bold=True)
             for surprise in listed:
                 say(f"  {surprise}")
-                times = _count(surprise.count, "time")
+                times = count(surprise.count, "time")
                 say(f"    {times}, first in {surprise.first}; {surprise.why}")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

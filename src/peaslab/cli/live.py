@@ -20,6 +20,7 @@ from peaslab.files.rows import Row
 from peaslab.live.requests import RequestError, read_requests
 from peaslab.live.result import LiveResult
 from peaslab.live.runtime import Runtime
+from peaslab.live.states import typed_parts
 
 SHOWN = 10
 
@@ -46,7 +47,8 @@ def command(setup: service.Setup, files: Sequence[str], as_json: bool) -> Exit:
             bar.hide()
             if endings.total() > 1:
                 say()
-            show_result(result, ())
+            row = runtime.journal.find(task.name, result.id)
+            show_result(task, result, (), row and [*typed_parts(task, row.state, result.trace)])
         if not (as_json and out.isatty()):
             bar.update(0, f"{endings.total():,} episodes")
 

@@ -86,7 +86,7 @@ journal = click.option(
     "--journal",
     default="peas.db",
     envvar="PEAS_JOURNAL",
-    show_default=True,
+    show_default="peas.db",  # Not the one in force, which may hold a password.
     show_envvar=True,
     metavar="PATH|URL",
     help="The journal: a SQLite file, or a postgresql:// URL.",

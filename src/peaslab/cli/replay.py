@@ -6,11 +6,12 @@ from contextlib import redirect_stdout
 from peaslab.cli.stories import show_story
 from peaslab.cli.terminal import Exit, say, say_json
 from peaslab.core.errors import InputError
-from peaslab.core.sensitive import masked
+from peaslab.core.sensitive import Secrets
 from peaslab.core.values import convert
 from peaslab.files.code import load_task
 from peaslab.files.rows import Row
 from peaslab.verification.counterexample import Counterexample, replay
+from peaslab.verification.story import Scene
 
 
 def show_replay(
@@ -30,7 +31,9 @@ def show_replay(
     else:
         without = f", without {', '.join(stored.without)}" if stored.without else ""
         say(f"{task.name}{without}: the counterexample to {stored.rule}", bold=True)
-        show_story([masked(convert(case, task.plan.case)) for case in stored.cases], played.steps)
+        cases = [convert(case, task.plan.case) for case in stored.cases]
+        hide = Secrets(cases, [(run.history, run.worlds) for run in played.results]).hide
+        show_story(hide(cases), [convert(hide(step), Scene) for step in played.steps])
         say()
         for rule in played.broken_rules:
             say(f"This breaks the rule {rule}.", fg="red")

@@ -13,6 +13,7 @@ from peaslab.cli.traces import show_result
 from peaslab.core.errors import InputError
 from peaslab.core.task import Task
 from peaslab.core.values import to_json
+from peaslab.core.words import count
 from peaslab.files.code import load_task
 from peaslab.files.rows import Row, read_rows
 from peaslab.policies.load import Choices, open_policy
@@ -111,10 +112,12 @@ def command(
                     if prompt:
                         out.flush()
                 else:
-                    summary.add(result, misses, bool(example.expect), usage, bar)
+                    summary.add(example, result, misses, usage, bar)
     except InputError as error:
         if summary.cases:
-            raise InputError(f"{error}\nStopped there, after {_count(summary.cases)}.") from None
+            raise InputError(
+                f"{error}\nStopped there, after {count(summary.cases, 'case')}."
+            ) from None
         raise
     if html:
         write_html(batch.document(), html)
@@ -136,7 +139,7 @@ def _examples(
 ) -> Iterator[Example]:
     if not files:
         yield Example(world_of(task).cases[0])
-    count = before = read = 0
+    done = before = read = 0
 
     def note(position: int) -> None:
         nonlocal read
@@ -145,9 +148,9 @@ def _examples(
     for file, size in zip(files, sizes, strict=True):
         for example in read_cases(task, file, note):
             yield example
-            count += 1
+            done += 1
             if bar.due():
-                bar.update(before + read, _count(count))
+                bar.update(before + read, count(done, "case"))
         before, read = before + size, 0
 
 
@@ -158,9 +161,14 @@ class _Summary:
         self.endings: Counter[tuple[str, str]] = Counter()
 
     def add(
-        self, result: Result, misses: list[str], expecting: bool, usage: Usage | None, bar: Progress
+        self,
+        example: Example,
+        result: Result,
+        misses: list[str],
+        usage: Usage | None,
+        bar: Progress,
     ) -> None:
-        wrong = failures(misses, result.broken_rules)
+        wrong, expecting = failures(misses, result.broken_rules), bool(example.expect)
         notable = bool(wrong) or result.reason in ERRORS
         self.cases += 1
         self.failed += bool(wrong)
@@ -172,7 +180,7 @@ class _Summary:
             bar.hide()
             if self.cases > 1:
                 say()
-            show_result(result, wrong)
+            show_result(result.task, result, wrong, (example.case, result.history, result.worlds))
             if usage and usage.requests:
                 say(f"  {_spent(usage)}", dim=True)
         else:
@@ -183,7 +191,7 @@ class _Summary:
             return
         say()
         hidden = f" ({self.hidden:,} traces not shown; --all shows them)" if self.hidden else ""
-        say(_count(self.cases) + hidden, bold=True)
+        say(count(self.cases, "case") + hidden, bold=True)
         table([], [[f"{n:,}", *ending] for ending, n in self.endings.most_common()])
         if self.expecting:
             say(f"{self.met:,} of {self.expecting:,} as expected")
@@ -195,7 +203,3 @@ def _spent(usage: Usage) -> str:
     cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
     late = f"; too late to propose: {', '.join(usage.unplayed)[:200]}" if usage.unplayed else ""
     return f"{usage.tokens:,} tokens{cost}{late}"
-
-
-def _count(cases: int) -> str:
-    return "1 case" if cases == 1 else f"{cases:,} cases"

@@ -1,26 +1,35 @@
 """Episodes, for people to read."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from peaslab.cli.terminal import say, table
-from peaslab.core.trace import Step, phrase
-from peaslab.core.values import plain, to_json
+from peaslab.core.sensitive import Secrets, sensitive_keys
+from peaslab.core.task import Task
+from peaslab.core.trace import Step, hide_step, phrase
+from peaslab.core.values import to_json
 from peaslab.simulation.result import Result
 
 if TYPE_CHECKING:
     from peaslab.live.result import LiveResult
 
 
-def show_result(result: "Result | LiveResult", wrong: Sequence[str]) -> None:
-    say(f"{result.id}: {result.status} ({result.reason})", bold=True, fg="red" if wrong else None)
-    show_trace(result.trace)
+def show_result(
+    task: Task, result: "Result | LiveResult", wrong: Sequence[str], known: Any
+) -> None:
+    """`known` holds the episode's typed values, so that the sensitive ones can be hidden."""
+    secrets = Secrets(known, result.trace, result.report)
+    hide, private = secrets.hide, sensitive_keys(task.plan.report or Any)
+    title = f"{result.id}: {result.status} ({result.reason})"
+    say(hide(title), bold=True, fg="red" if wrong else None)
+    show_trace([hide_step(task.plan, step, secrets) for step in result.trace])
     if result.message:
-        say(f"  {result.message}", fg="yellow")
-    for key, value in (plain(result.report) or {}).items():
+        say(f"  {hide(result.message)}", fg="yellow")
+    for key, value in (hide(result.report) or {}).items():
         say(f"  {key}: {to_json(value).decode()}")
     for failure in wrong:
-        say(f"  FAILED {failure}", fg="red")
+        key = failure.partition(":")[0]
+        say(f"  FAILED {f'{key}: not as expected' if key in private else hide(failure)}", fg="red")
 
 
 def show_trace(trace: Sequence[Step]) -> None:

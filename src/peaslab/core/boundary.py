@@ -9,6 +9,8 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
+from msgspec.structs import replace
+
 from peaslab.core.actions import Action, Proposal, Read
 from peaslab.core.errors import InputError, explain, suggest
 from peaslab.core.plan import Actuator, Plan
@@ -146,7 +148,8 @@ def decide(
                 if verdict.amount <= left:
                     holds += (Hold(guard.name, verdict.key, verdict.amount),)
                     continue
-                verdict = Deny("limit-reached", f"Only {max(left, 0)} of {verdict.cap} is left.")
+                only = f"Only {left}" if left > 0 else "None"
+                verdict = Deny("limit-reached", f"{only} of {verdict.cap} is left.")
             return block(plan, verdict, name, args, guard.name)
         else:
             if asks and (unanswered := [pair for pair in asks if pair[0] not in approved]):
@@ -252,7 +255,10 @@ def _refuse(plan: Plan, proposal: Any, denial: Deny) -> Decision:
         except ValueError as error:  # An integer too long to print.
             raw = str(error)
     name = _clip(_name(plan, proposal))
-    return block(plan, plan.on_invalid or denial, name, None, None, raw=_clip(raw))
+    stop = plan.on_invalid and replace(
+        plan.on_invalid, message=plan.on_invalid.message or denial.message
+    )
+    return block(plan, stop or denial, name, None, None, raw=_clip(raw))
 
 
 def _name(plan: Plan, proposal: Any) -> str:

@@ -7,14 +7,19 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from msgspec import inspect as types
 from msgspec.structs import replace
 
 from peaslab.core.actions import Action, End, Keyed, Once, Read
-from peaslab.core.errors import InputError, TaskError, suggest
+from peaslab.core.errors import TaskError, suggest
 from peaslab.core.hooks import Mistake, hook, members, summary
 from peaslab.core.plan import Actuator, Effect, Hook, Plan
-from peaslab.core.values import Value, convert, parts
+from peaslab.core.shapes import (
+    require_frozen,
+    require_instance,
+    require_made_from,
+    require_readable,
+    require_value,
+)
 from peaslab.core.verdicts import Stop
 from peaslab.core.world import FAULTS, Rule, World
 
@@ -70,7 +75,7 @@ class _Resolver:
         begin = task.facts or _same
         sensor = hook("sensor", _same, ["facts"])
         with self.noting():
-            _require_value("the request", task.request)
+            require_value("the request", task.request)
             self.facts = task.request
         if task.facts is not None:
             with self.noting():
@@ -79,7 +84,7 @@ class _Resolver:
         if task.sensor is not None:
             with self.noting():
                 sensor = self.on_facts(hook("sensor", task.sensor, ["facts"]), "sensor")
-                _require_frozen("the observation", sensor.returns)
+                require_frozen("the observation", sensor.returns)
         on_message = None
         if task.on_message is not None:
             with self.noting():
@@ -143,10 +148,10 @@ class _Resolver:
     def first_facts(self, begin: Any) -> Any:
         role = "the facts (a class, or the return annotation of a function)"
         if isinstance(begin, type):
-            _require_value(role, begin)
-            _require_made_from(begin, self.task.request)
+            require_value(role, begin)
+            require_made_from(begin, self.task.request)
         kind = hook("`facts`", begin, ["request"], []).returns
-        _require_value(role, kind)
+        require_value(role, kind)
         return kind
 
     def on_facts(self, found: Hook, role: str, position: int = 0) -> Hook:
@@ -172,7 +177,7 @@ class _Resolver:
         if len(effects) != 1:
             raise Mistake(f"action {name!r} needs one effect; subclass Read, Keyed, Once or End")
         with self.noting():
-            _require_frozen(f"action {name!r}", kind)
+            require_frozen(f"action {name!r}", kind)
 
         ends = getattr(kind, "ends", None)
         if (effects == ["end"] or ends is not None) and not isinstance(ends, Stop):
@@ -194,7 +199,7 @@ class _Resolver:
 
         result = found["on_result"].takes[2] if "on_result" in found else Any
         with self.noting():
-            _inspect(f"the result of {name!r}", result)
+            require_readable(f"the result of {name!r}", result)
         return Actuator(
             name=name,
             doc=summary(kind),
@@ -270,7 +275,7 @@ class _Resolver:
 
     def case(self, world: World) -> Any:
         kind = hook("`start`", world.start, ["case"], []).takes[0]
-        _require_value("a case (the annotation of the parameter of `start`)", kind)
+        require_value("a case (the annotation of the parameter of `start`)", kind)
         names = kind.__struct_encode_fields__
         if "id" not in names:
             raise Mistake(f"{kind.__name__} is the type of a case; give it a field `id: str`")
@@ -278,13 +283,13 @@ class _Resolver:
             raise Mistake(f"case files use the key {taken[0]!r}; rename it in {kind.__name__}")
         if not world.cases:
             raise Mistake(f"the world has no cases; list at least one {kind.__name__} in `cases`")
-        self.each("cases", world.cases, lambda case: _require_instance("case", case, [kind]))
+        self.each("cases", world.cases, lambda case: require_instance("case", case, [kind]))
         return kind
 
     def bounds(self, world: World) -> None:
         if self.actions:
             self.each(
-                "samples", world.samples, lambda a: _require_instance("sample", a, self.actions)
+                "samples", world.samples, lambda a: require_instance("sample", a, self.actions)
             )
         if any(type(ms) is not int or ms < 1 for ms in self.each("waits", world.waits, _same)):
             self.problems.append("`waits` must be whole numbers of milliseconds, from 1 up")
@@ -345,72 +350,7 @@ def _report(world: World) -> Any:
 
 def _report_type(report: Any, subject: str) -> Any:
     kind = hook("`report`", report, [subject], []).returns
-    _require_value("a report (the return annotation of `report`)", kind)
+    require_value("a report (the return annotation of `report`)", kind)
     if taken := [name for name in RESULT_KEYS if name in kind.__struct_encode_fields__]:
         raise Mistake(f"every result has the key {taken[0]!r}; rename it in {kind.__name__}")
     return kind
-
-
-def _require_instance(role: str, value: Any, kinds: Sequence[Any]) -> None:
-    if type(value) not in kinds:
-        names = " or ".join(f"{kind.__name__}(...)" for kind in kinds)
-        found = "class" if isinstance(value, type) else type(value).__name__
-        raise Mistake(f"a {role} is a {found}; make it a {names}")
-    try:
-        convert(value, type(value))
-    except InputError as error:
-        raise Mistake(f"{role} {value!r} does not fit its own type: {error}") from None
-
-
-def _require_value(role: str, kind: Any) -> None:
-    if not (isinstance(kind, type) and issubclass(kind, Value)):
-        raise Mistake(f"{role} must be a subclass of Value, not {getattr(kind, '__name__', kind)}")
-    _require_frozen(role, kind)
-
-
-def _require_made_from(facts: type[Value], request: Any) -> None:
-    """Constructors check nothing, so the request would land in any first field unnoticed."""
-    fields = msgspec.structs.fields(facts)
-    holders = [getattr(m, "__origin__", m) for field in fields[:1] for m in members(field.type)]
-    fits = any(holder in (Any, *getattr(request, "__mro__", ())) for holder in holders)
-    if isinstance(request, type) and (not fits or any(field.required for field in fields[1:])):
-        raise Mistake(
-            f"the first facts are {facts.__name__}(request); give it a first field of type "
-            f"{request.__name__} and defaults for the rest, or make `facts` a function of (request)"
-        )
-
-
-def _inspect(role: str, kind: Any) -> list[tuple[str, types.Type]]:
-    try:
-        found = list(parts(kind, getattr(kind, "__name__", "")))
-    except Exception as error:  # An annotation in quotes can raise anything.
-        raise Mistake(f"{role} has a type that cannot be read from JSON: {error}") from None
-    for path, info in found:
-        if isinstance(info, types.CustomType) and info.cls is not object:
-            raise Mistake(f"{role}: {path} cannot be read from JSON; use a subclass of Value")
-    return found
-
-
-def _require_frozen(role: str, kind: Any) -> None:
-    mutable = [
-        f"{path} is mutable; use {fix}"
-        for path, info in _inspect(role, kind)
-        if (fix := _frozen_twin(info))
-    ]
-    if mutable:
-        raise Mistake(f"{role}: {'. '.join(mutable)}")
-
-
-def _frozen_twin(info: types.Type) -> str | None:
-    match info:
-        case types.ListType():
-            return "tuple[X, ...]"
-        case types.SetType():
-            return "frozenset[X]"
-        case types.ByteArrayType():
-            return "bytes"
-        case types.StructType(cls=cls) if not cls.__struct_config__.frozen:
-            return "a subclass of Value"
-        case types.DataclassType():
-            return "a subclass of Value"
-    return None

@@ -27,8 +27,14 @@ def needs(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        command = f'pip install ".[{extra}]"'
-        raise InputError(f"this needs {error.name}; in peaslab's folder, run: {command}") from None
+        from importlib.metadata import requires
+
+        # peaslab is in no index, so `peaslab[extra]` might fetch somebody else's package.
+        listed = [line.partition(";") for line in requires("peaslab") or ()]
+        wanted = [f'"{name.strip()}"' for name, _, when in listed if when.endswith(f"'{extra}'")]
+        raise InputError(
+            f"this needs {error.name}, of the extra [{extra}]; run: pip install {' '.join(wanted)}"
+        ) from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -59,4 +65,6 @@ def explain(error: BaseException) -> str:
     text = ""
     with suppress(Exception):  # Its `__str__` is users' code too.
         text = str(error).encode(errors="backslashreplace").decode()
+    if type(error) is AttributeError and (fields := getattr(error.obj, "__struct_fields__", ())):
+        place += f"; {suggest(error.name or '', fields)}"
     return f"{type(error).__name__}{': ' if text else ''}{text}{place}"

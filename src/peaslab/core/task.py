@@ -1,6 +1,6 @@
 """A task: the whole of PEAS in one value, checked when it is built."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -56,12 +56,20 @@ class Task(Value, kw_only=True, dict=True, eq=False, gc=True):
     def __post_init__(self) -> None:
         self.__dict__["plan"] = resolve(self)
 
-    def decide(self, facts: Any, proposal: object, now: int | None = None) -> Decision:
-        """What the guards make of one proposal. Nothing is called, reserved or remembered."""
+    def decide(
+        self,
+        facts: Any,
+        proposal: object,
+        now: int | None = None,
+        used: Mapping[str, int] | None = None,
+    ) -> Decision:
+        """What the guards make of one proposal. Nothing is called, reserved or remembered, so a
+        `Limit` needs `used`: the total so far, by its guard's name."""
         plan = self.plan
         if now is None and plan.guards_read_clock:
             raise InputError(f"the guards of {self.name!r} read the clock; pass `now`")
-        return decide(plan, facts, proposal, now or 0)
+        ledger = _no_totals if used is None else lambda guard, *_: used.get(guard, 0)
+        return decide(plan, facts, proposal, now or 0, (), ledger)
 
     def without(self, guard: str) -> "Task":
         """This task with one guard taken out, to see what that guard is for."""
@@ -70,3 +78,10 @@ class Task(Value, kw_only=True, dict=True, eq=False, gc=True):
             raise InputError(f"{self.name!r} has no guard {guard!r}; {suggest(guard, names)}")
         kept = [check for name, check in zip(names, self.guards, strict=True) if name != guard]
         return replace(self, guards=kept, unguarded=self.actions)
+
+
+def _no_totals(guard: str, *_: object) -> int:
+    raise InputError(
+        f"the guard {guard} has a Limit, and `decide` keeps no totals; use `Runtime.open`, which "
+        f"does, or pass used={{{guard!r}: TOTAL}}"
+    )

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from peaslab.core.boundary import Decision
 from peaslab.core.episode import Episode
-from peaslab.core.sensitive import masked
+from peaslab.core.plan import Plan
+from peaslab.core.sensitive import HIDDEN, Secrets, masked, sensitive_keys
 from peaslab.core.values import Value, readable
 
 _UNFINISHED = {"calling": "pending", "asking": "waiting", "unknown": "unknown"}
@@ -59,6 +60,13 @@ def trace(history: Iterable[Episode]) -> tuple[Step, ...]:
     """Each step, as it stood in the latest of these states of one episode."""
     latest = {episode.step: episode for episode in history if episode.step}
     return tuple(map(last_step, latest.values()))
+
+
+def hide_step(plan: Plan, step: Step, secrets: Secrets) -> Step:
+    actuator = plan.by_name.get(step.proposed)
+    if step.raw and actuator and sensitive_keys(actuator.type):  # It has no fields to hide singly.
+        step = replace(step, raw=HIDDEN)
+    return Step(step.step, *secrets.hide(astuple(step)[1:]))
 
 
 def result_fields(result: Any, message: str, report: Any) -> dict[str, Any]:

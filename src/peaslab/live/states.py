@@ -1,5 +1,6 @@
 """Between the core's episodes and the journal's rows."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ from peaslab.core.boundary import ALLOW, Decision
 from peaslab.core.episode import Approval, Episode
 from peaslab.core.errors import InputError
 from peaslab.core.plan import Actuator, Plan
+from peaslab.core.task import Task
 from peaslab.core.trace import Step
 from peaslab.core.values import convert
 from peaslab.core.verdicts import Ask, Deny
@@ -89,6 +91,19 @@ def orphan(row: Row) -> Episode:
         return _common(row, None, None)
     stand_in = Actuator(state.action.name, "", Action, state.effect, None, Any, None, None, None)
     return _common(row, state.action.args, stand_in)
+
+
+def typed_parts(task: Task, state: State, trace: Iterable[Step]) -> Iterator[Any]:
+    """What is stored is plain data. This gives it the types that say what is sensitive."""
+    parts = [(state.request, task.request), (state.facts, task.plan.facts)]
+    for step in trace:
+        if proposed := task.plan.by_name.get(step.proposed):
+            parts.append((step.args, proposed.type))
+        if enforced := task.plan.by_name.get(step.enforced or ""):
+            parts += [(step.enforced_args, enforced.type), (step.result, enforced.result)]
+    for data, kind in parts:
+        with suppress(InputError):
+            yield convert(data, kind)
 
 
 def ruling(plan: Plan, kind: str, before: Episode, after: Episode) -> Ruling | None:

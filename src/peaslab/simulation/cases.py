@@ -57,7 +57,9 @@ def missed(result: Result, expect: Mapping[str, Any]) -> list[str]:
     # A crash ends as `escalated`, and would pass for the handover that many cases expect.
     if actual["reason"] in ERRORS and "reason" not in expect:
         misses.append(f'reason: expected no error, got "{result.reason}"')
-    return misses
+    # So would a guard that crashes, since it blocks.
+    broken = [e.decision.guard for e in result.history if e.decision and e.decision.error]
+    return misses + [f"guards: expected no error, but {name} broke" for name in broken[:1]]
 
 
 def failures(misses: Iterable[str], broken_rules: Iterable[str]) -> list[str]:

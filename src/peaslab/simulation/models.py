@@ -6,6 +6,7 @@ from peaslab.core import episode as core
 from peaslab.core.actions import Failed
 from peaslab.core.episode import Episode
 from peaslab.core.errors import InputError, TaskError, explain
+from peaslab.core.hooks import Mistake
 from peaslab.core.plan import Actuator, Hook
 from peaslab.core.task import Task
 from peaslab.core.values import Value, convert
@@ -21,7 +22,7 @@ def world_of(task: Task) -> World:
 def start(task: Task, model: World, case: Any) -> Start:
     begun = model.start(case)
     if type(begun) is not Start or type(begun.request) is not task.request:
-        raise TypeError(f"`start` must return Start({task.request.__name__}(...), world)")
+        raise Mistake(f"`start` must return Start({task.request.__name__}(...), world)")
     return begun
 
 
@@ -34,6 +35,12 @@ def replies(tool: Hook, world: Any, episode: Episode, now: int) -> Any:
     return model(world, action, call, now) if tool.timed else model(world, action, call)
 
 
+def no_pairs(actuator: Actuator) -> Mistake:
+    return Mistake(
+        f"the model of {actuator.name!r} must yield (world, result), or return a list of those"
+    )
+
+
 def acted(actuator: Actuator, result: Any) -> bool:
     """Whether a model gave a result, not `Failed`. One that no real tool could give is an error."""
     if isinstance(result, Failed):
@@ -43,20 +50,21 @@ def acted(actuator: Actuator, result: Any) -> bool:
         if isinstance(typed, Value) and not isinstance(result, type(typed)):
             raise InputError(f"expected {type(typed).__name__}, got {type(result).__name__}")
     except InputError as error:
-        raise TypeError(f"the model of {actuator.name!r} gives a wrong result: {error}") from None
+        raise Mistake(f"the model of {actuator.name!r} gives a wrong result: {error}") from None
     return True
 
 
 def satisfies(rule: Hook, world: Any) -> bool:
     """A rule that forgets to return must not pass, or fail, by accident."""
-    verdict = rule.function(world)
+    try:
+        verdict = rule.function(world)
+    except Exception as error:
+        raise Mistake(f"the rule {rule.name!r} raised {explain(error)}") from error
     if type(verdict) is not bool:
-        raise TypeError(f"the rule {rule.name!r} returned {verdict!r}, not True or False")
+        raise Mistake(f"the rule {rule.name!r} returned {verdict!r}, not True or False")
     return verdict
 
 
 def blame(task: Task, error: Exception) -> TaskError:
-    hint = "; a model must yield (world, result), or return a list of those"
-    return TaskError(
-        task.name, [f"its world raised {explain(error)}{hint * ('unpack' in str(error))}"]
-    )
+    is_worded = isinstance(error, Mistake)
+    return TaskError(task.name, [str(error) if is_worded else f"its world raised {explain(error)}"])

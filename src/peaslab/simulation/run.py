@@ -14,7 +14,7 @@ from peaslab.core.plan import Hook, Plan
 from peaslab.core.task import Task
 from peaslab.core.values import convert
 from peaslab.simulation.agent import Agent, Halt, Usage
-from peaslab.simulation.models import acted, blame, replies, start, world_of
+from peaslab.simulation.models import acted, blame, no_pairs, replies, start, world_of
 from peaslab.simulation.result import Result
 
 Policy: TypeAlias = Callable[..., Any]
@@ -56,10 +56,10 @@ def simulate(
                 if fail_write and actuator.effect != "read":
                     after, result = world, Failed("The write was made to fail.")
                 else:
-                    for after, result in replies(actuator.model, world, episode, now):  # noqa: B007
-                        break
-                    else:
-                        raise ValueError(f"the model of {actuator.name!r} yields nothing")
+                    pair = next(iter(replies(actuator.model, world, episode, now) or ()), None)
+                    if type(pair) is not tuple or len(pair) != 2:
+                        raise no_pairs(actuator)
+                    after, result = pair
                 if after is not world:
                     worlds.append(world := after)
                 if type(result) is actuator.result or acted(actuator, result):

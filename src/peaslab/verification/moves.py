@@ -5,6 +5,7 @@ whether an unanswered call acted, and which copies of it are still on their way.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 from msgspec.structs import replace
@@ -13,11 +14,12 @@ from peaslab.core import episode as core
 from peaslab.core.actions import Failed
 from peaslab.core.boundary import Ledger
 from peaslab.core.episode import Episode
+from peaslab.core.errors import InputError
 from peaslab.core.plan import Hook, Plan
 from peaslab.core.task import Task
-from peaslab.core.values import Value, to_json
+from peaslab.core.values import Value, convert, to_json
 from peaslab.core.world import Fault, Start
-from peaslab.simulation.models import replies, start, world_of
+from peaslab.simulation.models import no_pairs, replies, start, world_of
 from peaslab.verification.identity import exact
 
 Kind: TypeAlias = Literal[
@@ -82,6 +84,17 @@ def seats(task: Task, plan: Plan, cases: Sequence[Any]) -> tuple[Start, list[Sea
             request = twin.request if exact(twin.world) == exact(first.world) else request
         seated.append(Seat(core.begin(plan, id, request)))
     return first, seated
+
+
+def told_apart(task: Task, cases: Sequence[Any]) -> list[Any]:
+    """Each case under the id of its episode, if it can be written that way."""
+    found = list(cases)
+    for index, seat in enumerate(seats(task, task.plan, cases)[1]):
+        with suppress(InputError):
+            twin = convert(replace(cases[index], id=seat.episode.id), task.plan.case)
+            if exact(start(task, world_of(task), twin).request) == exact(seat.episode.request):
+                found[index] = twin
+    return found
 
 
 def possible(seat: Seat) -> Iterator[tuple[Kind, int]]:
@@ -170,8 +183,8 @@ def answers(episode: Episode, world: Any, now: int) -> list[tuple[Any, Any]]:
     """
     actuator = episode.decision.actuator
     listed = list(replies(actuator.model, world, episode, now))
-    if not listed:
-        raise ValueError(f"the model of {actuator.name!r} yields nothing")
+    if not listed or any(type(pair) is not tuple or len(pair) != 2 for pair in listed):
+        raise no_pairs(actuator)
     if listed[1:]:
         listed.sort(key=lambda r: to_json((r[0], str(r[1])) if isinstance(r[1], Failed) else r))
     return listed

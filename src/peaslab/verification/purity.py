@@ -30,7 +30,7 @@ def repeated(label: str, function: Callable[..., Any], lists: bool = False) -> C
     """`function`, checked at each call. With `lists`, it yields and the result is a tuple."""
 
     def listed(*args: Any) -> tuple[Any, ...]:
-        found = tuple(islice(function(*args), MAX_OUTCOMES + 1))
+        found = tuple(islice(function(*args) or (), MAX_OUTCOMES + 1))
         if len(found) > MAX_OUTCOMES:
             raise Impure(f"{label} lists more than {MAX_OUTCOMES:,} outcomes; list fewer")
         return found

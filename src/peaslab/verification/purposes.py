@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from peaslab.core.errors import TaskError
 from peaslab.core.task import Task
 from peaslab.core.values import Value
 from peaslab.verification.verdict import Verification, Violation, verify
@@ -13,6 +14,8 @@ class Purpose(Value):
     finding: Literal["needed", "redundant", "never-fires", "inconclusive"]
     violations: tuple[Violation, ...] = ()
     """What breaks without it."""
+    error: str | None = None
+    """Or else how the world does, which counts on this guard."""
 
 
 def purposes(task: Task, whole: Verification, **options: Any) -> Iterator[Purpose]:
@@ -24,7 +27,11 @@ def purposes(task: Task, whole: Verification, **options: Any) -> Iterator[Purpos
             yield Purpose(guard.name, "never-fires")
         elif guard.name not in without:
             options["without"] = (*without, guard.name)
-            found = verify(task, **options)
+            try:
+                found = verify(task, **options)
+            except TaskError as error:
+                yield Purpose(guard.name, "needed", error=error.problems[0])
+                continue
             if found.violations:
                 yield Purpose(guard.name, "needed", found.violations)
             else:

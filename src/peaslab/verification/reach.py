@@ -5,6 +5,7 @@ import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from datetime import tzinfo
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -13,7 +14,7 @@ from peaslab.core.plan import Hook
 
 _CLOCK = {"time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns"}
 _OUTSIDE: dict[str, set[str] | None] = {
-    "time": _CLOCK,
+    "time": _CLOCK | {"localtime", "mktime"},
     "datetime": {"now", "utcnow", "today"},
     "uuid": {"uuid1", "uuid4"},
     "os": {"environ", "getenv", "urandom", "listdir", "stat", "getpid"},
@@ -71,6 +72,8 @@ def reachable(function: Any, seen: set[int]) -> Iterator[tuple[str, Callable[[],
     found["its defaults"] = lambda: (function.__defaults__, function.__kwdefaults__)
     if "open" in uses and "open" not in found:
         yield "open", None
+    if "fromtimestamp" in attributes and not _names_a_zone(function, uses):
+        yield "the machine's time zone, in `fromtimestamp` with no `tz=`", None
     yield from ((used, None) for module in imports if (used := _use_of(module, attributes)))
     for name, read in found.items():
         value = read()
@@ -96,6 +99,13 @@ def reachable(function: Any, seen: set[int]) -> Iterator[tuple[str, Callable[[],
                 yield from reachable(member, seen)
             elif member is not None and not inspect.isdatadescriptor(member):
                 yield f"{kind.__name__}.{name}", partial(inspect.getattr_static, kind, name)
+
+
+def _names_a_zone(function: FunctionType, uses: dict[str, set[str]]) -> bool:
+    keywords = [word for c in function.__code__.co_consts if type(c) is tuple for word in c]
+    words = {*uses, *uses[""], *keywords}
+    is_global = any(isinstance(function.__globals__.get(name), tzinfo) for name in uses)
+    return is_global or not words.isdisjoint({"tz", "UTC", "utc", "timezone", "ZoneInfo"})
 
 
 def _functions_in(value: Any) -> list[Any]:

@@ -22,6 +22,7 @@ from peaslab.verification.purity import repeated
 
 MAX_EPISODES = 8
 MAX_STARTS = 1_000_000
+MAX_MOMENTS = 4
 DEFAULT_WAITS = (1_000, 3_600_000, 10 * 365 * 86_400_000)
 
 
@@ -89,6 +90,7 @@ class Scope:
         self.changing = "change" in self.faults and bool(self.plan.changes)
         self.quiet = {a.name for a in self.tools if a.effect == "read"}  # Until shown otherwise.
         self.windows: set[int] = set()
+        self.moments: list[int] = []  # Just past the times that the cases mention.
         self.asked = False
         self.fired: set[str] = set()
         self.performed: set[str] = set()
@@ -100,11 +102,16 @@ class Scope:
         """Works out the proposals. Returns each way to start: one case for each episode."""
         groups: dict[Any, list[Any]] = {}
         seen: dict[str, Any] = {}
+        ahead: set[int] = set()
         for case in self.world.cases:
             begun = start(self.task, self.world, case)
             groups.setdefault(exact((begun.world, begun.now)), []).append(case)
             request = {key: v for key, v in plain(begun.request).items() if key != "id"}
-            seen |= {repr(value): value for value in scalars([request, plain(begun.world)])}
+            values = list(scalars([request, plain(begun.world)]))
+            seen |= {repr(value): value for value in values}
+            ahead |= {value - begun.now for value in values if type(value) is int}
+        self.moments = sorted(ms + 1 for ms in ahead if ms >= DEFAULT_WAITS[0])[:MAX_MOMENTS]
+        self._set_clock()
         actuators = list(self.plan.by_name.values())
         found = [candidates(a, self.world.samples, [*seen.values()]) for a in actuators]
         self.arguments = tuple(told for _, told in found)
@@ -176,7 +183,7 @@ class Scope:
         hooks += [h for a in self.tools for h in (a.on_result, a.on_failure, a.model) if h]
         hooks += [plan.on_message] if plan.on_message else []
         timed = any(hook.timed for hook in hooks + [plan.sensor] * bool(self.policy))
-        waits = {*(self.world.waits or DEFAULT_WAITS * timed)}
+        waits = {*(self.world.waits or (*DEFAULT_WAITS, *self.moments) * timed)}
         self.waits = tuple(sorted(waits | self.windows)) if "time" in self.faults else ()
         self.interleaves = (
             self.episodes > 1 or self.changing or bool(self.waits) or "late" in self.faults

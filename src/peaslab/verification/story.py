@@ -79,7 +79,11 @@ def tell(event: Event, before: Seat, after: Seat, result: Any, just_named: bool)
 
 
 def time_passes(ms: int) -> str:
-    about = [f" (about {round(ms / size):,} {unit})" for unit, size in _UNITS if ms >= 2 * size]
+    about = [
+        f" ({'about ' * bool(ms % size)}{round(ms / size):,} {unit})"
+        for unit, size in _UNITS
+        if ms >= 2 * size
+    ]
     return f"Time passes: {ms:,} ms{''.join(about[:1])}."
 
 

@@ -1,6 +1,7 @@
 """The small print of a verdict, in words for any page or terminal."""
 
 from peaslab.core.values import to_json
+from peaslab.core.words import count
 from peaslab.verification.arguments import Arguments
 from peaslab.verification.purposes import Purpose
 from peaslab.verification.scope import Bounds
@@ -10,8 +11,8 @@ SHOWN_VALUES = 12
 
 def bounds_table(bounds: Bounds) -> list[tuple[str, str]]:
     runs = (
-        f"{_count(bounds.cases, 'case')}; {_count(bounds.episodes, 'episode')} "
-        f"of up to {_count(bounds.max_steps, 'step')}"
+        f"{count(bounds.cases, 'case')}; {count(bounds.episodes, 'episode')} "
+        f"of up to {count(bounds.max_steps, 'step')}"
     )
     rows = [("rules", ", ".join(bounds.rules)), ("policy", bounds.policy), ("runs", runs)]
     if bounds.without:
@@ -43,12 +44,14 @@ def bounds_table(bounds: Bounds) -> list[tuple[str, str]]:
 
 
 def purpose_text(purpose: Purpose) -> str:
+    if purpose.error:
+        return f"needed: without it, {purpose.error}"
     if purpose.finding == "needed":
         first = purpose.violations[0]
         rules = " and ".join(violation.rule for violation in purpose.violations)
         if first.kind == "sometimes":
             return f"needed: without it, no run meets {rules}"
-        return f"needed: without it, {_count(len(first.steps), 'step')} can break {rules}"
+        return f"needed: without it, {count(len(first.steps), 'step')} can break {rules}"
     return {
         "redundant": "redundant: the rules hold without it, while the other guards stay",
         "never-fires": "never fires",
@@ -66,7 +69,3 @@ def _tried(told: Arguments) -> str:
     return (
         f"{told.action}({', '.join(fields)}), {how}{', varied one at a time' * told.one_at_a_time}"
     )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

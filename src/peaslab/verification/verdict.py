@@ -12,8 +12,10 @@ from peaslab.core.actions import Action
 from peaslab.core.errors import InputError, TaskError, suggest
 from peaslab.core.task import Task
 from peaslab.core.values import Value, plain
+from peaslab.core.world import Rule
 from peaslab.simulation.models import blame
 from peaslab.simulation.run import Policy
+from peaslab.verification import moves
 from peaslab.verification.counterexample import Counterexample, replay
 from peaslab.verification.identity import Mutable
 from peaslab.verification.purity import watching
@@ -97,6 +99,7 @@ def verify(
     return replace(
         found,
         bounds=replace(found.bounds, without=without),
+        warnings=(*found.warnings, *_left_out(task)),
         violations=tuple(
             replace(
                 v, counterexample=v.counterexample and replace(v.counterexample, without=without)
@@ -115,6 +118,13 @@ def _only(task: Task, names: Sequence[str]) -> Task:
             raise InputError(f"{task.name!r} has no rule {name!r}; {suggest(name, known.values())}")
     kept = [rule for rule in task.rules if known[rule.check] in names]
     return replace(task, rules=kept) if names else task
+
+
+def _left_out(task: Task) -> list[str]:
+    """A rule that was written beside the task's own, but never added to it, is not checked."""
+    scopes = [getattr(rule.check, "__globals__", {}) for rule in task.rules]
+    names = [n for s in scopes for n, r in s.items() if type(r) is Rule and r not in task.rules]
+    return [f"the rule {name} is not in the task's `rules`" for name in dict.fromkeys(names)]
 
 
 def _search(scope: Scope, budget: Budget, progress: Callable[[int], None] | None) -> Verification:
@@ -163,9 +173,8 @@ def _violated(
     found: Verification, task: Task, cases: Sequence[Any], events: Sequence[Any]
 ) -> Verification:
     """The run is played again, step by step and with nothing left out, before it is believed."""
-    stored = Counterexample(
-        task=task.name, rule="", cases=tuple(plain(cases)), events=tuple(events)
-    )
+    cases = plain(moves.told_apart(task, cases))
+    stored = Counterexample(task=task.name, rule="", cases=tuple(cases), events=tuple(events))
     played = replay(task, stored)
     violations = tuple(
         Violation(rule.name, "always", rule.doc, played.steps, replace(stored, rule=rule.name))
@@ -195,6 +204,9 @@ def _complete(found: Verification, scope: Scope, search: Search) -> Verification
         return replace(found, verdict="inconclusive", why=why)
     if search.unmet:
         unmet = tuple(Violation(r.name, "sometimes", r.doc, (), None) for r in search.unmet)
+        if scope.waits and not scope.world.waits:
+            hint = "the clock's moments were guessed; list those that matter in World(waits=...)"
+            found = replace(found, warnings=(*warnings, hint))
         return replace(found, verdict="violated", violations=unmet)
     # Edge values alone may all be refused, and then nothing has been learnt about the action.
     sampled = {type(sample) for sample in scope.world.samples}

@@ -248,4 +248,4 @@ def test_a_result_that_the_task_filters_is_not_shown():
 def test_a_missing_framework_gets_the_install_command(module, package, extra):
     code = f"import sys; sys.modules[{package!r}] = None; import peaslab.connect.{module}"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert done.stderr.endswith(f'pip install ".[{extra}]"\n')
+    assert f'of the extra [{extra}]; run: pip install "' in done.stderr

@@ -92,6 +92,9 @@ class Journal:
     def snapshot(self) -> AbstractContextManager[None]:
         return self.database.snapshot()
 
+    def moved_to(self) -> str:
+        return str(self._one("SELECT moved_to FROM journal"))
+
     def latest(self) -> int:
         """The time of the last commit."""
         return int(self._one("SELECT at FROM history ORDER BY number DESC LIMIT 1") or 0)

@@ -60,7 +60,8 @@ class Postgres(Database):
         if any("@" in str(given.get(part)) for part in ("host", "port", "dbname")):
             raise JournalError("in a password in a URL, write @ as %40 and / as %2F")
         host = ":".join(str(given[part]) for part in ("host", "port") if part in given)
-        self.name = f"postgresql://{host}/{given.get('dbname', '')}"
+        user = f"{given['user']}@" if "user" in given else ""
+        self.name = f"postgresql://{user}{host}/{given.get('dbname', '')}"
         settings = _CLIENT | given | {"application_name": "peaslab", "client_encoding": "UTF8"}
         self._writer, self._reader = _Link(settings, _WRITER), _Link(settings, _READER)
         self._left = threading.Event()

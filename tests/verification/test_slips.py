@@ -1,0 +1,143 @@
+"""Slips that an author makes on the way to a first verdict."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from peaslab import (
+    Allow,
+    Deny,
+    InputError,
+    Once,
+    Start,
+    Task,
+    Value,
+    World,
+    always,
+    replace,
+    simulate,
+    sometimes,
+    verify,
+)
+from peaslab.simulation.cases import missed
+from peaslab.verification.purposes import purposes
+from peaslab.verification.summary import purpose_text
+
+
+class Change(Value):
+    id: str
+    closes: int = 7_200_000
+
+
+class Ship(Once):
+    pass
+
+
+def start(case: Change):
+    return Start(case, ())
+
+
+def ship(shipped, action: Ship, now):
+    yield (*shipped, now)[:2], None
+
+
+def in_window(change, action: Ship, now):
+    return Allow() if now <= change.closes else Deny("closed")
+
+
+@always
+def once(shipped):
+    return len(shipped) < 2
+
+
+@sometimes
+def ships_at_noon(shipped):
+    return 43_200_000 in shipped
+
+
+WORLD = World(start=start, cases=[Change("a")], tools=[ship])
+TASK = Task(
+    name="ship",
+    request=Change,
+    actions=[Ship],
+    guards=[in_window],
+    policy=lambda change: Ship(),
+    world=WORLD,
+    rules=[once],
+    max_steps=1,
+)
+
+
+def test_the_clock_stops_just_past_a_time_in_a_case():
+    assert 7_200_001 in verify(TASK).bounds.waits
+
+
+def test_an_unmet_rule_points_at_a_guessed_clock():
+    found = verify(replace(TASK, rules=[once, ships_at_noon]))
+    assert found.verdict == "violated"
+    assert "World(waits=...)" in found.warnings[-1]
+
+
+def test_a_rule_that_was_left_out_is_named():
+    assert verify(TASK).warnings == ("the rule ships_at_noon is not in the task's `rules`",)
+
+
+def test_two_episodes_of_one_case_are_told_apart():
+    [violation] = verify(TASK, episodes=2).violations
+    assert [case["id"] for case in violation.counterexample.cases] == ["a", "a-2"]
+
+
+def test_the_machines_time_zone_is_impure():
+    def local(change, action: Ship, now):
+        return Allow() if datetime.fromtimestamp(now / 1000).hour < 12 else Deny("late")
+
+    def zoned(change, action: Ship, now):
+        return Allow() if datetime.fromtimestamp(now / 1000, UTC).hour < 12 else Deny("late")
+
+    with pytest.raises(InputError, match="the guard 'local' uses the machine's time zone"):
+        verify(replace(TASK, guards=[local]))
+    assert verify(replace(TASK, guards=[zoned]))
+
+
+def test_a_guard_that_the_world_counts_on_is_needed():
+    def counts_on_it(shipped, action: Ship, now):
+        yield (1 // (now <= 7_200_000),), None
+
+    def never(change, action: Ship):
+        return Deny("never")
+
+    task = replace(TASK, guards=[never], world=replace(WORLD, tools=[counts_on_it]))
+    [purpose] = purposes(task, verify(task))
+    assert purpose_text(purpose).startswith("needed: without it, its world raised ZeroDivision")
+
+
+@pytest.mark.parametrize("check", [verify, simulate])
+def test_a_model_that_returns_one_bare_pair_is_named(check):
+    def bare(shipped, action: Ship):
+        return Change("x"), None
+
+    with pytest.raises(InputError, match=r"the model of 'ship' must yield \(world, result\)"):
+        check(replace(TASK, world=replace(WORLD, tools=[bare])))
+
+
+def test_a_rule_that_raises_is_named():
+    @always
+    def short(shipped):
+        return shipped.length < 2
+
+    with pytest.raises(InputError, match="the rule 'short' raised AttributeError"):
+        verify(replace(TASK, rules=[short]))
+
+
+def test_a_misspelt_field_gets_a_suggestion():
+    assert simulate(TASK, policy=lambda change: change.close).message.endswith("mean 'closes'?")
+
+
+def test_a_guard_that_crashes_meets_no_expectation():
+    def broken(change, action: Ship):
+        raise NameError("Denny")
+
+    result = simulate(replace(TASK, guards=[broken]))
+    assert missed(result, {"status": "escalated"}) == [
+        "guards: expected no error, but broken broke"
+    ]
