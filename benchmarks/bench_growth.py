@@ -52,8 +52,8 @@ def request(number=0, steps=1, rows=0):
     return {"id": f"job-{number}", "payments": steps, "rows": rows}
 
 
-def requests(episodes=1, **size):
-    lines = (json.dumps(request(number, **size)) + "\n" for number in range(episodes))
+def requests(episodes=1, more=(), **size):
+    lines = (json.dumps(request(number, **size) | dict(more)) + "\n" for number in range(episodes))
     Path("jobs.jsonl").write_text("".join(lines))
     return "jobs.jsonl"
 
@@ -97,7 +97,8 @@ def audit(steps):
 @job("`peas review`", episodes=200)
 def review(episodes):
     Path("task.py").write_text(Path(TASK).read_text().replace("steps: int = 10**6", "steps=3"))
-    cases = f'{{ file = "{requests(episodes)}", visibility = "author-visible" }}'
+    file = requests(episodes, {"expect": "closed"})
+    cases = f'{{ file = "{file}", visibility = "author-visible" }}'
     Path("review.toml").write_text(f'candidate = "task.py"\ncases = [{cases}]\n')
     return peas("review", ".", "--update", "--reason", "Size.", says="REVIEW_REQ", codes=(2,))
 

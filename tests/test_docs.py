@@ -122,6 +122,12 @@ def test_links_lead_to_files(page):
     assert [link for link in links if not ((ROOT / page).parent / link).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES)
+def test_named_tests_exist(page):
+    for name, file in re.findall(r"\[(test_\w+)\]\(([^)]+)\)", (ROOT / page).read_text("utf-8")):
+        assert f"def {name}(" in ((ROOT / page).parent / file).read_text("utf-8")
+
+
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
     assert [page for page in PAGES if page != "README.md" and f"]({page})" not in readme] == []

@@ -107,3 +107,17 @@ def test_hostile_text_stays_text(peas, run):
         assert "\\x1b[2J" in done.stdout + done.stderr
         assert all(line.isprintable() for line in (done.stdout + done.stderr).split("\n"))
         assert "\nforged" not in done.stdout + done.stderr
+
+
+def test_by_default_nobody_approves_what_they_submitted(peas, run):
+    till = Path(__file__).parents[1] / "live" / "till.py"
+    assert peas("inbox", "submit", till, "-", input='{"id": "a", "todo": ["pay 60"]}').stdout
+    ticket = run("a", "pay 60").ticket
+    assert "somebody else must answer" in peas("inbox", "approve", ticket).stderr
+    assert peas("inbox", "approve", ticket, "--by", "ada").returncode == 0
+
+
+def test_a_moved_journal_lists_no_stale_tickets(peas, run):
+    run("a", "pay 60")
+    assert peas("journal", "copy", "new.db").returncode == 0
+    assert "it has moved; use new.db" in peas("inbox").stderr

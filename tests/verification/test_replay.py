@@ -1,11 +1,15 @@
 """Hand-written runs of the refund desk, and the words in which they are told."""
 
+import random
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from peaslab import InputError, load_task
+from peaslab.core.errors import TaskError
 from peaslab.verification import replay
+from peaslab.verification.moves import Kind
 
 REFUNDS = str(Path(__file__).parents[2] / "examples" / "refunds" / "task.py")
 CASE = {"id": "t", "paid": 100, "asked": 40}
@@ -118,3 +122,25 @@ def test_what_cannot_happen_any_more_is_left_out():
 def test_a_damaged_counterexample_is_bad_input(event, complaint):
     with pytest.raises(InputError, match=complaint):
         play(event)
+
+
+def test_any_jumble_of_events_replays_or_is_bad_input():
+    draw = random.Random(9)
+    odd = {
+        "episode": [0, 0, 0, 1, -1],
+        "which": [0, 0, 1, -1, 2**70],
+        "choice": [0, 1, -1, 2**70],
+        "ms": [0, 1, -5, 10**400],
+        "name": ["refund", "lookup", "staff-refund-the-rest", "", "\0"],
+        "args": [None, "{", [], {"order": "A-1"}, {"order": "A-1", "amount": 60}],
+    }
+    played = 0
+    for _ in range(400):
+        events = [refund(draw.choice([40, 60]))]
+        for kind in draw.choices(get_args(Kind), k=12):
+            events.append({"kind": kind} | {k: draw.choice(odd[k]) for k in draw.sample([*odd], 1)})
+        try:
+            played += len(play(*events))
+        except InputError as error:
+            assert not isinstance(error, TaskError), events  # noqa: PT017
+    assert played  # Not all were refused.

@@ -134,10 +134,8 @@ def test_a_misspelt_field_gets_a_suggestion():
 
 
 def test_a_guard_that_crashes_meets_no_expectation():
-    def broken(change, action: Ship):
+    def typo(change, action: Ship):
         raise NameError("Denny")
 
-    result = simulate(replace(TASK, guards=[broken]))
-    assert missed(result, {"status": "escalated"}) == [
-        "guards: expected no error, but broken broke"
-    ]
+    result = simulate(replace(TASK, guards=[typo]))
+    assert missed(result, {"status": "escalated"}) == ["guards: expected no error, but typo broke"]

@@ -1,7 +1,7 @@
 """Turns a task into a plan, and collects every mistake in its definition on the way."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -51,6 +51,7 @@ class _Resolver:
         self.facts: Any = Any
         listed = task.actions if isinstance(task.actions, list | tuple) else ()
         self.actions = [kind for kind in listed if isinstance(kind, type)]
+        self.bases = {base for kind in self.actions for base in kind.__mro__}
 
     @contextmanager
     def noting(self) -> Iterator[None]:
@@ -105,7 +106,8 @@ class _Resolver:
         self.distinct("actions", (actuator.name for actuator in actuators))
         self.distinct("guards", (guard.name for guard in guards))
         self.distinct("rules", (rule.name for _, rule in rules))
-        actuators = [replace(a, guards=_covering(guards, a)) for a in actuators]
+        covering = _covering(guards)
+        actuators = [replace(a, guards=covering(a)) for a in actuators]
         self.settings(actuators if all_read else [])  # An unread guard may be the missing one.
 
         case, report, changes = None, None, []
@@ -224,7 +226,7 @@ class _Resolver:
                     f"{role} {found.name!r} does not say which action it is for; annotate its "
                     "second parameter with an action's class, a union of them, or `Action`"
                 )
-            if actions and not any(issubclass(kind, target) for kind in actions):
+            if actions and target not in self.bases:
                 raise Mistake(
                     f"{role} {found.name!r} is for {target.__name__}, which is not in `actions`; "
                     f"add it, or {suggest(target.__name__, (kind.__name__ for kind in actions))}"
@@ -262,9 +264,9 @@ class _Resolver:
             lambda f: self.aimed("model", hook("model", f, ["world", "action"], ["call", "now"])),
         )
         all_read = len(self.problems) == before
-        attached = []
+        attached, covering = [], _covering(models)
         for actuator in actuators:
-            found = _covering(models, actuator) if actuator.effect != "end" else ()
+            found = covering(actuator) if actuator.effect != "end" else ()
             if actuator.effect != "end" and len(found) != 1 and (found or all_read):
                 self.problems.append(
                     f"action {actuator.name!r} has {len(found)} models; `tools` needs exactly one "
@@ -327,8 +329,16 @@ def _bare(kind: type[Action]) -> Action | None:
         return None
 
 
-def _covering(hooks: Sequence[Hook], actuator: Actuator) -> tuple[Hook, ...]:
-    return tuple(found for found in hooks if issubclass(actuator.type, members(found.takes[1])))
+def _covering(hooks: Sequence[Hook]) -> Callable[[Actuator], tuple[Hook, ...]]:
+    """Finds those that are annotated with an action's class or one of its bases, in order."""
+    places: dict[type, list[int]] = defaultdict(list)
+    for place, found in enumerate(hooks):
+        for target in members(found.takes[1]):
+            places[target].append(place)
+    return lambda actuator: tuple(
+        hooks[place]
+        for place in sorted({p for base in actuator.type.__mro__ for p in places[base]})
+    )
 
 
 def _rule(rule: Any) -> tuple[str, Hook]:

@@ -90,7 +90,9 @@ class _Run:
 
     def outside(self, event: Event) -> str | None:
         if event.kind == "time":
-            passed, self.now = self.started + event.ms - self.now, self.started + event.ms
+            if (passed := self.started + event.ms - self.now) <= 0:
+                return None
+            self.now += passed
             return story.time_passes(passed)
         for change in self.plan.changes:
             if change.name == event.name:

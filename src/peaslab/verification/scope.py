@@ -11,7 +11,7 @@ from peaslab.core.episode import Episode
 from peaslab.core.errors import InputError, suggest
 from peaslab.core.plan import Actuator, Hook, Plan
 from peaslab.core.task import Task
-from peaslab.core.values import Value, plain
+from peaslab.core.values import MAX_MILLIS, Value, plain
 from peaslab.core.verdicts import Allow, Limit
 from peaslab.core.world import FAULTS, Fault
 from peaslab.simulation.models import acted, start, world_of
@@ -110,7 +110,8 @@ class Scope:
             values = list(scalars([request, plain(begun.world)]))
             seen |= {repr(value): value for value in values}
             ahead |= {value - begun.now for value in values if type(value) is int}
-        self.moments = sorted(ms + 1 for ms in ahead if ms >= DEFAULT_WAITS[0])[:MAX_MOMENTS]
+        later = sorted(ms + 1 for ms in ahead if DEFAULT_WAITS[0] <= ms < MAX_MILLIS)
+        self.moments = later[:MAX_MOMENTS]
         self._set_clock()
         actuators = list(self.plan.by_name.values())
         found = [candidates(a, self.world.samples, [*seen.values()]) for a in actuators]

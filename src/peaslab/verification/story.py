@@ -80,7 +80,7 @@ def tell(event: Event, before: Seat, after: Seat, result: Any, just_named: bool)
 
 def time_passes(ms: int) -> str:
     about = [
-        f" ({'about ' * bool(ms % size)}{round(ms / size):,} {unit})"
+        f" ({'about ' * bool(ms % size)}{(ms + size // 2) // size:,} {unit})"
         for unit, size in _UNITS
         if ms >= 2 * size
     ]
