@@ -21,7 +21,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev
-	$(BIN)/python benchmarks/run.py $(ARGS)
+	$(BIN)/python benchmarks/run.py --write $(ARGS)
 
 # The MCP tests drive the Inspector, and stand in front of the reference filesystem server.
 # Without npm those tests are skipped, except in CI.

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import EXAMPLES, PEAS, Row, best, captured, usage
+from harness import EXAMPLES, PEAS, Row, best, captured, goal, usage
 
 AIRLINE = EXAMPLES / "airline"
 CALLS = 132_400
@@ -33,4 +33,5 @@ def measure(bench):
         [runs] = bench.interleave(partial(run, log, once, copies))
     used, calls = best(runs), each * copies
     what = f"An audit of {calls:,} calls in {len(text) * copies / 1e6:,.0f} MB"
-    yield Row(what, f"{used}: {calls / used.seconds:,.0f} calls a second")
+    rate = calls / used.seconds
+    yield Row(what, f"{used}: {rate:,.0f} calls a second", goal=goal("50,000", rate >= 50_000))

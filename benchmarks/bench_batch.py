@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
-from harness import PEAS, Row, best, usage
+from harness import PEAS, Row, best, goal, usage
 from programs.workload import case
 
 
@@ -56,5 +56,6 @@ def measure(bench):
             with Path(folder, name).open("w", newline="") as file:
                 write(file, count)
         sides = [partial(run, Path(folder, name), count) for _, name, _ in FORMATS]
-        for (label, _, _), runs in zip(FORMATS, bench.interleave(*sides), strict=True):
-            yield Row(f"{count:,} cases from {label}", str(best(runs)))
+        for (label, _, _), runs in zip(FORMATS, bench.interleave(*sides, most=1), strict=True):
+            aim = goal("Under 150 MiB", best(runs).peak_mib < 150)
+            yield Row(f"{count:,} cases from {label}", str(best(runs)), goal=aim)

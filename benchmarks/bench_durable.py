@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import HERE, PEAS, Row, captured, output
+from harness import HERE, PEAS, Row, captured, output, times
 
 PROGRAMS = HERE / "programs"
 COMMITS_PER_EPISODE = 1.5
@@ -52,8 +52,8 @@ def measure(bench):
         dbos, limit = best.pop("dbos"), best.pop("sqlite")
         peers = f"{graph:,.0f} ({bench.peer('langgraph')}), {dbos:,.0f} ({bench.peer('dbos')})"
         for way, us in best.items():
-            ratio = f"{us / max(graph, dbos):.1f}x the better"
-            yield Row(f"Durable episodes a second, {manner}: {way}", f"{us:,.0f}", peers, ratio)
+            ratio = times(us / max(graph, dbos), *((3, 5) if at_once == 1 else (8, 15)))
+            yield Row(f"Durable episodes a second, {manner}: {way}", f"{us:,.0f}", peers, *ratio)
         if at_once == 1:  # With more, episodes share their commits.
             us = best["`Runtime.run`"] * COMMITS_PER_EPISODE
             peer, ratio = f"{limit:,.0f} (bare SQLite)", f"{us / limit:.2f} of the limit"

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
 
 import httpx
-from harness import HERE, PEAS, Row, captured, output
+from harness import HERE, PEAS, Row, captured, goal, output
 from mcp import Client, StdioServerParameters
 
 from peaslab import load_task, simulate, verify
@@ -178,10 +178,11 @@ def measure(bench):
     for (name, grows), (function, size) in JOBS.items():
         sizes = bench.size(size), 10 * bench.size(size)
         sides = [partial(in_new_folder, function, **{grows: size}) for size in sizes]
-        small, large = map(min, bench.interleave(*sides))
+        small, large = map(min, bench.interleave(*sides, most=2))
         yield Row(
             f"{name}: {sizes[1]:,} {grows}",
             f"{large:.3f} s",
             f"{small:.3f} s ({sizes[0]:,} {grows})",
             f"{large / small:.1f}x the time",
+            goal("Under 15x", large < 15 * small),  # Ten, and room for noise.
         )

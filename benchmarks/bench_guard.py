@@ -9,4 +9,5 @@ def measure(bench):
         lambda: bench.rate(sys.executable, "guard_peaslab.py", 500_000),
         "agent-os-kernel",
         lambda: bench.rate(bench.peers, "guard_agent_os.py", 100_000),
+        2,
     )

@@ -10,7 +10,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
-from harness import HERE, PEAS, Row, output
+from harness import HERE, PEAS, Row, goal, output
 from mcp import Client, StdioServerParameters
 from mcp.client.oauth import BearerAuth
 
@@ -73,4 +73,5 @@ def measure(bench):
             f"{us * 1000:.2f} ms",
             f"{them * 1000:.2f} ms (a bare SDK {peer})",
             f"{us / them - 1:+.0%}",
+            goal("Under +25%", us / them < 1.25),
         )

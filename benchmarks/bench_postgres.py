@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from bench_durable import PROGRAMS, command, rate
-from harness import PEAS, Row
+from harness import PEAS, Row, times
 from servers import Postgres, Temporal
 
 from peaslab import load_task
@@ -62,9 +62,9 @@ def measure(bench):
             )
             *sides, dbos = map(max, runs)
             for way, us in zip(["`Runtime.run`", "all of `peas live`"], sides, strict=True):
-                peer, ratio = f"{dbos:,.0f} ({bench.peer('dbos')})", f"{us / dbos:.1f}x as many"
+                peer, ratio = f"{dbos:,.0f} ({bench.peer('dbos')})", times(us / dbos, 2)
                 yield Row(
-                    f"Episodes a second on PostgreSQL, {manner}: {way}", f"{us:,.0f}", peer, ratio
+                    f"Episodes a second on PostgreSQL, {manner}: {way}", f"{us:,.0f}", peer, *ratio
                 )
         for workers in (1, 2, 4):
             count = bench.size(1_000)

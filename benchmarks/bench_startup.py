@@ -2,7 +2,7 @@
 
 from time import perf_counter
 
-from harness import PEAS, Row, output
+from harness import PEAS, Row, goal, output
 
 IMPORT = "from time import perf_counter as now; t = now(); import langgraph.graph; print(now() - t)"
 
@@ -26,4 +26,5 @@ def measure(bench):
         f"{us * 1000:.0f} ms",
         f"{them * 1000:.0f} ms (importing {bench.peer('langgraph')})",
         f"{us / them:.2f} of the time",
+        goal("Under a third", us < them / 3),
     )

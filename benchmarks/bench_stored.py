@@ -10,7 +10,7 @@ from time import perf_counter
 
 import httpx
 from bench_durable import PROGRAMS, rate
-from harness import PEAS, Row, best, captured, output
+from harness import PEAS, Row, best, captured, goal, output
 from servers import Postgres
 
 WAITING = 60
@@ -57,8 +57,10 @@ def on(database, new, bench):
     count = bench.size(1_000_000)
     fill(full := new(), count)
     stored = f"{count:,} stored in {database}"
-    times = ", ".join(f"{name} {s * 1000:.0f} ms" for name, s in pages(full, count).items())
-    yield Row(f"Pages of `peas serve`, {stored}", times)
+    loads = pages(full, count)
+    times = ", ".join(f"{name} {s * 1000:.0f} ms" for name, s in loads.items())
+    aim = goal("Under 100 ms", max(loads.values()) < 0.1)
+    yield Row(f"Pages of `peas serve`, {stored}", times, goal=aim)
     fill(empty := new(), 0)
     runs = bench.interleave(partial(inbox, full), partial(inbox, empty))
     us, fresh = (best(side).seconds * 1000 for side in runs)
@@ -70,7 +72,8 @@ def on(database, new, bench):
     runs = bench.interleave(partial(run, journal=full), lambda: run(journal=new()))
     us, fresh = map(max, runs)
     peer, ratio = f"{fresh:,.0f} (none stored)", f"{us / fresh:.2f}x as many"
-    yield Row(f"Episodes a second, 32 at once, {stored}", f"{us:,.0f}", peer, ratio)
+    aim = goal("Within 20%", us >= 0.8 * fresh)
+    yield Row(f"Episodes a second, 32 at once, {stored}", f"{us:,.0f}", peer, ratio, aim)
 
 
 def measure(bench):

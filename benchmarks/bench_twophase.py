@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import EXAMPLES, HERE, Row, best, captured, output, verify
+from harness import EXAMPLES, HERE, Row, best, captured, goal, output, verify
 
 STATES = {3: 288, 5: 8_832, 7: 296_448}
 JAR = (
@@ -59,4 +59,5 @@ def measure(bench):
                 str(us),
                 f"{them} ({name})",
                 f"{us.seconds / them.seconds:.2f} of the time",
+                goal("Half the time", us.seconds <= them.seconds / 2),
             )

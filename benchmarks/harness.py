@@ -24,6 +24,17 @@ class Row(NamedTuple):
     peaslab: str
     peer: str = ""
     ratio: str = ""
+    goal: str = ""
+
+
+def goal(text, is_met):
+    return f"{text}: met" if is_met else f"**{text}: missed**"
+
+
+def times(ratio, *goals):
+    """The last two columns, for a rate against a peer's. Shows the first goal that is missed."""
+    aim = next((aim for aim in goals if ratio < aim), goals[-1])
+    return f"{ratio:.1f}x as many", goal(f"{aim}x", ratio >= aim)
 
 
 class Usage(NamedTuple):
@@ -63,15 +74,16 @@ class Bench:
         """How many jobs a second one of programs/ does, in a fresh process."""
         return float(output(python, HERE / "programs" / program, self.size(count)))
 
-    def interleave(self, *sides):
+    def interleave(self, *sides, most=100):
         """Each side's figures. The sides take turns, so that a busy spell hits them alike."""
-        return zip(*([side() for side in sides] for _ in range(self.rounds)), strict=True)
+        rounds = range(min(self.rounds, most))
+        return zip(*([side() for side in sides] for _ in rounds), strict=True)
 
-    def race(self, measure, ours, package, theirs):
+    def race(self, measure, ours, package, theirs, *goals):
         """The row for two rates: the best round of each."""
         us, them = map(max, self.interleave(ours, theirs))
         peer = f"{them:,.0f} ({self.peer(package)})"
-        return Row(measure, f"{us:,.0f}", peer, f"{us / them:.1f}x as many")
+        return Row(measure, f"{us:,.0f}", peer, *times(us / them, *goals))
 
 
 def output(*command, **env):
