@@ -60,6 +60,7 @@ def tape(tmp_path):
 def record(model, tape):
     def record(*script, case=None):
         model.script = list(script)
+        tape.unlink(missing_ok=True)
         with LLM(TASK, model.name, record=Recorder(tape)) as llm:
             return simulate(TASK, case, llm)
 
@@ -90,7 +91,8 @@ def test_sensitive_arguments_that_were_made_up_or_unreadable_are_hidden(record, 
     assert "hunter2" not in tape.read_text()
     again = replay(tape)
     assert again.trace[0].guard_reason == "malformed-arguments"
-    assert again.world == (Unlock("x", 739, "[sensitive]"),)
+    assert (again.reason, again.world) == ("recording-mismatch", ())
+    assert "made up a sensitive value" in again.message
 
 
 WORDS = st.lists(st.sampled_from(['"', "\\", "é", "\n", " ", "[sensitive:", "1+2]", ":", "zq"]))
@@ -130,6 +132,8 @@ def test_a_recording_does_not_answer_what_it_was_not_asked(record, tape):
         ('"version":1', '"version":2', "line 1: version 2, but this peaslab reads 1"),
         ("peaslab-recording", "other", "line 1: this is not a recording"),
         ('"tokens":100', '"tokens":"x"', "line 2: .*tokens: expected int"),
+        ('"tokens":100', '"tokens":-1', "line 2: tokens and cost: expected 0 or more"),
+        ('"reply"', '"failure":{"reason":"paid","message":""},"reply"', "line 2: failure.reason"),
         ('"mock"', '"mocks"', "has no model 'mock'; did you mean 'mocks'"),
     ],
 )
@@ -140,10 +144,31 @@ def test_a_bad_recording_is_refused(record, tape, old, new, complaint):
         replay(tape)
 
 
-def test_only_a_recording_is_overwritten(tape):
-    tape.write_text('{"id": "a case"}')
-    with pytest.raises(InputError, match="is not a recording"):
+def test_a_recording_is_not_overwritten(record, tape):
+    record(call(to="x", pin=739))
+    with pytest.raises(InputError, match="exists; delete it"):
         Recorder(tape)
+    assert replay(tape).status == "done"
+
+
+def test_a_slice_of_more_than_was_shown_is_not_cut_short(record, tape):
+    record(call(to=EMAIL, pin=739))
+    before, _, after = tape.read_text().rpartition(f"+{len(EMAIL)}]")
+    tape.write_text(f"{before}+999]{after}")
+    assert replay(tape).reason == "recording-mismatch"
+
+
+def test_a_damaged_recording_is_refused_or_plays(record, tape, mutants):
+    record("Hm.", [("unlock", "{")], call(to=EMAIL, pin=739))
+    head, take = tape.read_bytes().splitlines(keepends=True)
+    reasons = set()
+    for damaged in mutants(json.loads(take), 400):
+        tape.write_bytes(head + damaged)
+        try:
+            reasons.add(replay(tape).reason)
+        except InputError as error:
+            reasons.add(str(error).startswith(str(tape)))
+    assert reasons == {True, "unlocked", "recording-mismatch", "step-limit"}
 
 
 def test_the_command_repeats_a_run_without_the_model(peas, model, desk, tape):

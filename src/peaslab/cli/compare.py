@@ -10,7 +10,7 @@ import click
 from peaslab.cli import options, policy
 from peaslab.cli.terminal import Exit, progress, say, say_json, table
 from peaslab.core.errors import InputError
-from peaslab.core.sensitive import Secrets
+from peaslab.core.sensitive import Secrets, masked
 from peaslab.core.task import Task
 from peaslab.files.code import load_task
 from peaslab.policies.compare import Score, Tally, Trial, trials
@@ -187,7 +187,7 @@ def _write_page(
     names = [tally.policy for tally in tallies]
     by_case = [
         (
-            Secrets(example.case).hide(example.case.id),
+            Secrets(example.case).hide(masked(example.case)["id"]),
             *(f"{t.cases[n].successes} of {t.cases[n].judged}" for t in tallies),
         )
         for n, example in enumerate(examples[:MAX_ROWS])
@@ -212,6 +212,9 @@ def _write_page(
             sections.append(Section(f"Failures of {name}", (Table(header, tuple(lines)), note)))
     if broken := sum(case.broken for tally in tallies for case in tally.cases):
         verdict = Headline(f"A rule was broken in {count(broken, 'episode')}", "bad", f"{size}.")
+    elif errors := sum(case.errors for tally in tallies for case in tally.cases):
+        detail = f"{size}. No policy broke a rule."
+        verdict = Headline(f"{count(errors, 'episode')} ended in an error", "warn", detail)
     else:
         verdict = Headline("No policy broke a rule", "good", f"{size}.")
     title = f"Policies for {task.name}"

@@ -49,7 +49,7 @@ _MODEL = {
     "record": click.option(
         "--record",
         type=click.Path(dir_okay=False, path_type=Path),
-        help="Keep a model's replies in this file.",
+        help="Keep a model's replies in this new file.",
     ),
     "replay": click.option(
         "--replay", type=_FILE, help="Take a model's replies from this recording."

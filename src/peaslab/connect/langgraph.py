@@ -7,6 +7,7 @@ from peaslab.connect.toolbox import Told, Toolbox
 from peaslab.core.errors import needs
 from peaslab.core.schemas import ToolSchema
 from peaslab.live.session import Session
+from peaslab.policies.chat import unfinished
 
 with needs("langgraph"):
     from langchain_core.messages import AIMessage, ToolMessage
@@ -15,6 +16,10 @@ with needs("langgraph"):
     from langgraph.prebuilt import ToolRuntime
     from langgraph.runtime import ExecutionInfo, get_runtime
     from langgraph.types import interrupt
+
+# Each provider has its own words for a reply that ran out of tokens.
+_WHY_IT_ENDED = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded", "incomplete")
 
 
 def guarded_tools(session: Session) -> list[BaseTool]:
@@ -64,10 +69,10 @@ class _RawTool(StructuredTool):
 
 def _tool(box: Toolbox, schema: ToolSchema) -> BaseTool:
     def run(arguments: Any, peas_runtime: ToolRuntime) -> str:
-        return _text(box.call(schema.name, arguments, _place(peas_runtime)))
+        return _text(box.call(schema.name, *_in_node(arguments, peas_runtime)))
 
     async def arun(arguments: Any, peas_runtime: ToolRuntime) -> str:
-        return _text(await box.acall(schema.name, arguments, _place(peas_runtime)))
+        return _text(await box.acall(schema.name, *_in_node(arguments, peas_runtime)))
 
     return _RawTool(
         name=schema.name,
@@ -85,9 +90,15 @@ def _text(told: Told) -> str:
     return told.text
 
 
-def _place(runtime: ToolRuntime | None) -> object:
-    turn = runtime and _turn(_last_reply(runtime.state), runtime.execution_info)
-    return [turn, runtime.tool_call_id] if runtime and turn else None
+def _in_node(args: Any, runtime: ToolRuntime | None) -> tuple[Any, object]:
+    """A call's arguments and its place, from what a `ToolNode` says of it."""
+    if runtime is None:
+        return args, None
+    message, id = _last_reply(runtime.state), runtime.tool_call_id
+    if (cut := _cut_off(message)) and cut["id"] == id:
+        args = unfinished(args)
+    turn = _turn(message, runtime.execution_info)
+    return args, [turn, id] if turn else None
 
 
 def _calls(state: Any) -> Iterator[tuple[Mapping[str, Any], str, Any, object]]:
@@ -95,7 +106,16 @@ def _calls(state: Any) -> Iterator[tuple[Mapping[str, Any], str, Any, object]]:
     turn = _turn(message, get_runtime().execution_info)
     calls: list[Mapping[str, Any]] = [*message.tool_calls, *message.invalid_tool_calls]
     for index, call in enumerate(calls):
-        yield call, call["name"] or "", call["args"], [turn, index, call["id"]]
+        args = unfinished(call["args"]) if call is _cut_off(message) else call["args"]
+        yield call, call["name"] or "", args, [turn, index, call["id"]]
+
+
+def _cut_off(message: AIMessage) -> Mapping[str, Any] | None:
+    """The call that LangChain may have completed, as it does when it streams."""
+    why = (str(message.response_metadata.get(key)).lower() for key in _WHY_IT_ENDED)
+    return (
+        message.tool_calls[-1] if message.tool_calls and any(w in _CUT_OFF for w in why) else None
+    )
 
 
 def _turn(message: AIMessage, execution: ExecutionInfo | None) -> str | None:

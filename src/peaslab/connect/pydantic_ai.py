@@ -5,6 +5,7 @@ from typing import Any
 from peaslab.connect.toolbox import Toolbox
 from peaslab.core.errors import needs
 from peaslab.live.session import Session
+from peaslab.policies.chat import unfinished
 
 with needs("pydantic-ai"):
     from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed
@@ -62,7 +63,11 @@ class _Toolset(AbstractToolset[Any]):
             raise ApprovalRequired(self._paused[1])  # Its turn comes after the one that waits.
         reply = next((m for m in reversed(ctx.messages) if isinstance(m, ModelResponse)), None)
         place = reply and [reply.timestamp.timestamp(), ctx.tool_call_id]
-        told = await self._box.acall(name, tool_args["arguments"], place)
+        args = tool_args["arguments"]
+        cut = reply.parts[-1] if reply and reply.finish_reason == "length" else None
+        if getattr(cut, "tool_call_id", "") == ctx.tool_call_id:
+            args = unfinished(args)
+        told = await self._box.acall(name, args, place)
         if told.wait and self._pause:
             self._paused = batch, told.wait
             raise ApprovalRequired(told.wait)

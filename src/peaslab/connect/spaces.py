@@ -34,8 +34,8 @@ def coding(kind: object) -> Coding:
 
 def _coding(info: types.Type, within: tuple[type, ...]) -> Coding:
     if choices := _choices(info):
-        space = spaces.Discrete(len(choices))
-        return Coding(space, lambda value: 0 if value is _ABSENT else choices.index(value))
+        numbers = {choice: number for number, choice in enumerate(choices)} | {_ABSENT: 0}
+        return Coding(spaces.Discrete(len(choices)), numbers.__getitem__)
     match info:
         case types.Metadata():
             return _coding(info.type, within)

@@ -1,12 +1,10 @@
 """A session as an agent framework sees it: tools that take a model's call and answer with text."""
 
-import asyncio
 import hashlib
 import json
-from contextlib import suppress
 from typing import Any
 
-from peaslab.connect.replies import for_model, shows_result
+from peaslab.connect.replies import atell, tell
 from peaslab.core.actions import Proposal
 from peaslab.core.schemas import tool_schemas
 from peaslab.core.values import Value, to_json
@@ -27,30 +25,21 @@ class Toolbox:
     id, with whatever tells the model's reply from its others. Without one, it is always new."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._task = session, session.task
-        self.schemas = tool_schemas(self._task)
+        self._session, self.schemas = session, tool_schemas(session.task)
 
     def call(self, name: str, args: Any, place: object) -> Told:
         proposal = Proposal(name, args)
-        return self._tell(proposal, self._session.submit(proposal, _key(proposal, place)))
+        reply = self._session.submit(proposal, _key(proposal, place))
+        return _told(reply, tell(self._session, proposal, reply))
 
     async def acall(self, name: str, args: Any, place: object) -> Told:
         proposal = Proposal(name, args)
         reply = await self._session.asubmit(proposal, _key(proposal, place))
-        if shows_result(self._task, reply):
-            return self._tell(proposal, reply)
-        return await asyncio.to_thread(self._tell, proposal, reply)  # It may wait for its turn.
+        return _told(reply, await atell(self._session, proposal, reply))
 
-    def _tell(self, proposal: Proposal, reply: Reply) -> Told:
-        if reply.step is None and reply.refusal:
-            self._session.record_refused(proposal, reply.refusal.message)
-        seen: dict[str, Any] = {}
-        if shows_result(self._task, reply):
-            seen["result"] = reply.result
-        else:
-            with suppress(Exception):  # The call is over, so even a broken sensor stops no reply.
-                seen["observation"] = self._session.observe()
-        return Told(to_json(for_model(reply, **seen)).decode(), reply.ok, _wait(reply))
+
+def _told(reply: Reply, data: dict[str, Any]) -> Told:
+    return Told(to_json(data).decode(), reply.ok, _wait(reply))
 
 
 def _key(proposal: Proposal, place: object) -> str | None:

@@ -1,5 +1,6 @@
 """What passes between a policy and a model, be the model real or recorded."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -25,6 +26,12 @@ class Reply(Value, omit_defaults=True):
     text: str = ""
     tokens: int = 0
     cost: float | None = None
+
+
+def unfinished(args: Any) -> str:
+    """The arguments of the call in which a reply ran out of tokens, as the broken JSON that they
+    were. Providers and frameworks complete it, which would turn an amount of 400 into 4."""
+    return args if args and isinstance(args, str) else json.dumps(args or {}, default=repr)[:-1]
 
 
 class Chat(Protocol):

@@ -1,6 +1,6 @@
 """Repeated trials of one policy on the same cases, summed up so that policies can be compared."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -95,8 +95,8 @@ class Tally:
     def __init__(self, policy: str, examples: Sequence[Example]) -> None:
         self.policy, self._examples = policy, examples
         self.cases = [Counts() for _ in examples]
-        self._sums = Counter[str]()
-        self._seconds = self._cost = 0.0
+        self._tokens, self._seconds = 0, 0.0
+        self._costs: list[float | None] = []
 
     def add(self, trial: Trial) -> bool:
         """Whether anything went wrong in it."""
@@ -120,14 +120,14 @@ class Tally:
             counts.successes += not wrong
             counts.setbacks += setback
             counts.recoveries += setback and not wrong
-        self._sums["tokens"] += usage.tokens
-        self._sums["priced" if usage.cost is not None else "unpriced"] += usage.requests
-        self._cost += usage.cost or 0
+        self._tokens += usage.tokens
+        if usage.requests:
+            self._costs.append(usage.cost)
         self._seconds += trial.seconds
         return wrong
 
     def score(self, k: int) -> Score:
-        cases, sums = self.cases, self._sums
+        cases, costs = self.cases, self._costs
         episodes = sum(case.episodes for case in cases)
         return Score(
             self.policy,
@@ -138,7 +138,7 @@ class Tally:
             errors=rate((c.errors, c.episodes) for c in cases),
             blocked=rate((c.blocked, c.proposals) for c in cases),
             recovery=rate((c.recoveries, c.setbacks) for c in cases),
-            tokens=sums["tokens"] / episodes,
-            cost=self._cost / episodes if sums["priced"] and not sums["unpriced"] else None,
+            tokens=self._tokens / episodes,
+            cost=sum(filter(None, costs)) / episodes if costs and None not in costs else None,
             seconds=self._seconds / episodes,
         )

@@ -29,7 +29,7 @@ from peaslab.core.actions import Proposal
 from peaslab.core.errors import InputError
 from peaslab.core.schemas import ToolSchema
 from peaslab.core.values import Value, plain
-from peaslab.policies.chat import News, Reply
+from peaslab.policies.chat import News, Reply, unfinished
 from peaslab.simulation.agent import Halt
 
 KEY = "PEAS_API_KEY"
@@ -139,7 +139,7 @@ class _Chat:
         self._messages.append(response)
         self._calls = response.tool_calls
         calls = tuple(
-            Proposal(provider.scrub(call.tool_name), provider.scrub(_arguments(call)))
+            Proposal(provider.scrub(call.tool_name), provider.scrub(_arguments(call, response)))
             for call in self._calls
         )
         text = provider.scrub(response.text or "")
@@ -173,7 +173,9 @@ def _server(name: str, url: str) -> Model:
     return OpenAIChatModel(name, provider=provider)
 
 
-def _arguments(call: ToolCallPart) -> str:
+def _arguments(call: ToolCallPart, response: ModelResponse) -> str:
+    if response.finish_reason == "length" and call is response.parts[-1]:
+        return unfinished(call.args)
     # Not `args_as_dict`, which forgives NaN and repeated keys.
     if isinstance(call.args, str):
         return call.args or "{}"

@@ -11,6 +11,7 @@ import re
 import threading
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import IO, Any
@@ -20,21 +21,28 @@ from msgspec.structs import replace
 from peaslab.core.actions import Proposal
 from peaslab.core.boundary import identify
 from peaslab.core.errors import InputError, suggest
+from peaslab.core.plan import Plan
 from peaslab.core.schemas import ToolSchema
 from peaslab.core.sensitive import HIDDEN, Secrets, masked, sensitive_keys
 from peaslab.core.task import Task
 from peaslab.core.values import Value, convert, parse_json, plain, readable, to_json
 from peaslab.policies.chat import Chat, News, Reply, Source
-from peaslab.simulation.agent import Halt
+from peaslab.simulation.agent import ERRORS, Halt
 
 FORMAT, VERSION = "peaslab-recording", 1
 _OPEN = "[sensitive:"
 _SLICE = re.compile(r"\[sensitive:(?::|(\d{1,12})\+(\d{1,12})\])")
+_sensitive_keys = cache(sensitive_keys)
 
 
 class Failure(Value):
     reason: str
     message: str
+
+
+_LOST = Failure(
+    "recording-mismatch", "the model made up a sensitive value, which a recording does not keep"
+)
 
 
 class Turn(Value, omit_defaults=True):
@@ -58,27 +66,23 @@ def brief(instructions: str, tools: Sequence[ToolSchema]) -> str:
 
 
 class Recorder:
-    """Writes the episodes of any number of models. An old recording is replaced, but not before
-    the first episode has ended."""
+    """Writes the episodes of any number of models. Replies cost money and do not come twice, so
+    it overwrites nothing."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path, self._lock = Path(path), threading.Lock()
-        self._started = False
+        self._header = to_json({"format": FORMAT, "version": VERSION}) + b"\n"
         if self._path.is_file() and self._path.stat().st_size:
-            with self._path.open("rb") as file:
-                if FORMAT.encode() not in file.readline(200):
-                    raise InputError(f"{path} exists and is not a recording")
+            raise InputError(f"{path} exists; delete it, or record to another file")
         self._path.open("ab").close()  # Fail now, before anything has been paid for.
 
     def wrap(self, source: Source, task: Task, model: str, brief: str) -> Source:
         return _Recorded(self, source, task, Take(model, "", brief, ()))
 
     def write(self, take: Take) -> None:
-        with self._lock, self._path.open("ab" if self._started else "wb") as file:
-            if not self._started:
-                file.write(to_json({"format": FORMAT, "version": VERSION}) + b"\n")
-            self._started = True
-            file.write(to_json(take) + b"\n")
+        with self._lock, self._path.open("ab") as file:
+            file.write(self._header + to_json(take) + b"\n")
+            self._header = b""
 
 
 class _Recorded(Value, gc=True):
@@ -118,48 +122,58 @@ class _Recording:
         calls = [c for _, said in self._turns if isinstance(said, Reply) for c in said.calls]
         actions = [identify(task.plan, call)[1] for call in calls]
         secrets = Secrets(known, actions, [news for news, _ in self._turns])
-        shown, turns = "", []
-        for news, said in self._turns:
-            shown += _shown(news)
-            mask = _Mask(task, secrets, shown)
-            saw = mask.text(_gist(news))
-            if isinstance(said, Failure):
-                turns.append(Turn(saw, failure=replace(said, message=secrets.hide(said.message))))
-            else:
-                said = replace(said, calls=tuple(map(mask.call, said.calls)))
-                turns.append(Turn(saw, replace(said, text=mask.text(said.text))))
+        mask = _Mask(task.plan, secrets, "".join(_shown(news) for news, _ in self._turns))
+        turns = tuple(mask.turn(news, said) for news, said in self._turns)
         id = HIDDEN if secrets.found_in(self._id) else self._id
-        self._owner.recorder.write(replace(self._owner.blank, id=id, turns=tuple(turns)))
+        self._owner.recorder.write(replace(self._owner.blank, id=id, turns=turns))
 
 
 class _Mask:
-    def __init__(self, task: Task, secrets: Secrets, shown: str) -> None:
-        self._plan, self._secrets, self._shown = task.plan, secrets, shown
+    """Takes an episode's turns in order. `shown` is what all of them showed the model."""
+
+    def __init__(self, plan: Plan, secrets: Secrets, shown: str) -> None:
+        self._plan, self._secrets, self._shown, self._so_far = plan, secrets, shown, 0
         seen = {text for value in secrets.values if (text := _spelling(value)) in shown}
         longest_first = sorted(seen, key=lambda text: (-len(text), text))
         self._seen = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
 
-    def text(self, text: str) -> str:
+    def turn(self, news: Sequence[News], said: Reply | Failure) -> Turn:
+        self._so_far += len(_shown(news))
+        saw = self._text(_gist(news))
+        if isinstance(said, Failure):
+            return Turn(saw, failure=replace(said, message=self._secrets.hide(said.message)))
+        kept = replace(said, calls=tuple(map(self._call, said.calls)), text=self._text(said.text))
+        # With a placeholder for an argument, the guards would judge a call that was never made.
+        again = _restored(kept, self._shown).calls
+        faithful = [*map(self._action, again)] == [*map(self._action, said.calls)]
+        return Turn(saw, kept, None if faithful else _LOST)
+
+    def _action(self, call: Proposal) -> Value | None:
+        action = identify(self._plan, call)[1]
+        return action if isinstance(action, Value) else None
+
+    def _text(self, text: str) -> str:
         return "".join(
             self._slice(piece) if odd % 2 else self._secrets.hide(piece).replace(_OPEN, f"{_OPEN}:")
             for odd, piece in enumerate(self._seen.split(text))
         )
 
-    def call(self, call: Proposal) -> Proposal:
-        actuator, name = self._plan.by_name.get(call.name), self.text(call.name)
-        if actuator is None or not sensitive_keys(actuator.type):
-            return Proposal(name, self.text(call.args))
-        action = identify(self._plan, call)[1]
-        if not isinstance(action, Value):  # It has no fields to hide one by one.
+    def _call(self, call: Proposal) -> Proposal:
+        actuator, name = self._plan.by_name.get(call.name), self._text(call.name)
+        if actuator is None or not _sensitive_keys(actuator.type):
+            return Proposal(name, self._text(call.args))
+        if (action := self._action(call)) is None:  # It has no fields to hide one by one.
             return Proposal(name, HIDDEN)
-        return Proposal(name, self._fields(plain(action), masked(action), False))
+        given = parse_json(call.args)  # A default was never shown, and need not be kept.
+        data = {key: item for key, item in plain(action).items() if key in given}
+        return Proposal(name, self._fields(data, masked(action), False))
 
     def _fields(self, data: Any, public: Any, marked: bool) -> str:
         """JSON text. A marked field is hidden however short it is, or however it was spelt."""
         marked = marked or public == HIDDEN
         if isinstance(data, dict):
             pairs = [
-                f"{self.text(readable(key))}: "
+                f"{self._text(readable(key))}: "
                 + self._fields(item, None if marked else public.get(key, HIDDEN), marked)
                 for key, item in data.items()
             ]
@@ -168,13 +182,13 @@ class _Mask:
             twins = zip(data, data if marked else public, strict=True)
             return f"[{', '.join(self._fields(*twin, marked) for twin in twins)}]"
         if not marked or data is None:
-            return self.text(readable(data))
+            return self._text(readable(data))
         if isinstance(data, str):
             return f'"{self._slice(_spelling(data))}"'
         return self._slice(readable(data))
 
     def _slice(self, text: str) -> str:
-        start = self._shown.find(text)
+        start = self._shown.find(text, 0, self._so_far)
         return f"{_OPEN}{start}+{len(text)}]" if start >= 0 else HIDDEN
 
 
@@ -223,20 +237,30 @@ class _Replaying:
             raise Halt("recording-mismatch", "the recorded episode had ended by now")
         turn = self._turns.popleft()
         self._shown += _shown(news)
-        if self._restore(turn.saw) != _gist(news):
+        if _restore(turn.saw, self._shown) != _gist(news):
             raise Halt("recording-mismatch", f"the recorded model saw something else: {turn.saw}")
         if turn.failure:
             raise Halt(turn.failure.reason, turn.failure.message)
-        calls = [Proposal(self._restore(c.name), self._restore(c.args)) for c in turn.reply.calls]
-        return replace(turn.reply, calls=tuple(calls), text=self._restore(turn.reply.text))
+        return _restored(turn.reply, self._shown)
 
     def end(self, known: Any) -> None:
         self._turns = None
 
-    def _restore(self, text: str) -> str:
-        return _SLICE.sub(
-            lambda m: self._shown[int(m[1]) : int(m[1]) + int(m[2])] if m[1] else _OPEN, text
-        )
+
+def _restored(reply: Reply, shown: str) -> Reply:
+    calls = [Proposal(_restore(c.name, shown), _restore(c.args, shown)) for c in reply.calls]
+    return replace(reply, calls=tuple(calls), text=_restore(reply.text, shown))
+
+
+def _restore(text: str, shown: str) -> str:
+    def piece(found: re.Match[str]) -> str:
+        if not found[1]:
+            return _OPEN
+        if (end := int(found[1]) + int(found[2])) > len(shown):
+            raise Halt("recording-mismatch", "the recorded model had been shown more than this")
+        return shown[int(found[1]) : end]
+
+    return _SLICE.sub(piece, text)
 
 
 def _read(file: IO[bytes], name: str) -> list[Take]:
@@ -251,11 +275,20 @@ def _read(file: IO[bytes], name: str) -> list[Take]:
             number += 1
             if line.strip():
                 takes.append(take := convert(parse_json(line.decode()), Take))
-                if any(type(c.args) is not str for turn in take.turns for c in turn.reply.calls):
-                    raise InputError("args: expected JSON text in a string")
+                for turn in take.turns:
+                    _check(turn)
     except ValueError as error:
         raise InputError(f"{name}, line {number}: {error}") from None
     return takes
+
+
+def _check(turn: Turn) -> None:
+    if any(type(call.args) is not str for call in turn.reply.calls):
+        raise InputError("args: expected JSON text in a string")
+    if min(turn.reply.tokens, turn.reply.cost or 0) < 0:
+        raise InputError("tokens and cost: expected 0 or more")
+    if turn.failure and turn.failure.reason not in ERRORS:  # It would not count as an error.
+        raise InputError(f"failure.reason: {suggest(turn.failure.reason, ERRORS)}")
 
 
 def _shown(news: Sequence[News]) -> str:

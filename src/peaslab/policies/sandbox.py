@@ -154,7 +154,10 @@ def _read(path: Path) -> str:
         raise InputError(f"{path}: no such file")
     if path.stat().st_size > MAX_SOURCE_BYTES:
         raise InputError(f"{path}: a sandboxed policy is at most {MAX_SOURCE_BYTES:,} bytes")
-    return path.read_text("utf-8-sig", errors="replace")
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: expected UTF-8 text") from None
 
 
 def _inward(value: Any) -> Any:
@@ -180,10 +183,9 @@ def _modules(task: Task) -> dict[str, monty.ExternalModule]:
     tree: dict[str, Any] = {
         "peaslab": {"Action": None, "policies": {"Proposal": _proposal, "Refusal": None}}
     }
-    for kind in (*names, task.plan.facts, task.plan.sensor.returns):
-        module = sys.modules.get(kind.__module__) if isinstance(kind, type) else None
-        if module is None or kind is Any:
-            continue
+    kinds = (*names, task.plan.facts, task.plan.sensor.returns)
+    homes = dict.fromkeys(k.__module__ for k in kinds if isinstance(k, type) and k is not Any)
+    for module in filter(None, map(sys.modules.get, homes)):
         branch = tree
         for part in module.__name__.split("."):
             branch = branch.setdefault(part, {})

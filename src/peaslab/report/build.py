@@ -2,23 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple, fields, replace
 
 from peaslab.core.describe import describe
-from peaslab.core.sensitive import HIDDEN, Secrets, masked
+from peaslab.core.sensitive import HIDDEN, Secrets, masked, sensitive_keys
 from peaslab.core.task import Task
 from peaslab.core.trace import Step
-from peaslab.core.values import convert, plain
+from peaslab.core.values import convert
 from peaslab.report.document import Document, Ending, Entry, Headline, Omitted
 from peaslab.report.words import count
 from peaslab.simulation.cases import missed
 from peaslab.simulation.models import start, world_of
 from peaslab.simulation.result import Result
 from peaslab.simulation.run import Policy
-from peaslab.verification.arguments import Arguments, candidates
+from peaslab.verification.arguments import Arguments
 from peaslab.verification.counterexample import replay
 from peaslab.verification.graph import state_graph, typed_args
 from peaslab.verification.moves import Event
@@ -41,7 +41,7 @@ def entry(
     reports = [run.report for run in runs]
     secrets = Secrets(case, reports, [(run.history, run.worlds) for run in runs])
     # What is expected of a sensitive field is as secret as what it holds.
-    private = _private(report for report in reports if report is not None)
+    private = frozenset().union(*(_private(run.task.plan.report) for run in runs))
 
     def ending(run: Result, report: Any) -> Ending:
         misses = [
@@ -207,20 +207,17 @@ def _played(task: Task, violation: Violation) -> list[Any]:
     return [(result.history, result.worlds) for result in results]
 
 
-def _private(values: Iterable[Any]) -> set[str]:
-    """The fields that are marked in any of these values, or have a marked field inside."""
-    return {
-        key
-        for value in values
-        for key, item in masked(value).items()
-        if HIDDEN in str(item) and item != plain(value).get(key)
-    }
+@cache
+def _private(kind: type | None) -> frozenset[str]:
+    """The fields of a record that are marked, or have a marked field inside."""
+    return frozenset(
+        f.encode_name for f in (fields(kind) if kind else ()) if sensitive_keys(f.type)
+    )
 
 
-@lru_cache(maxsize=256)
-def _private_arguments(task: Task, action: str) -> set[str]:
+def _private_arguments(task: Task, action: str) -> frozenset[str]:
     actuator = task.plan.by_name.get(action)
-    return _private(candidates(actuator, world_of(task).samples, ())[0] if actuator else ())
+    return _private(actuator.type if actuator else None)
 
 
 def _hide_step(task: Task, step: Step, secrets: Secrets) -> Step:
@@ -239,9 +236,6 @@ def _hide_arguments(task: Task, told: Arguments, secrets: Secrets) -> Arguments:
 
 
 def _hide_violation(task: Task, violation: Violation, secrets: Secrets) -> Violation:
-    def sentence(text: str) -> Any:
-        return secrets.hide(text)
-
     def event(told: Event) -> Event:
         unread = HIDDEN if _private_arguments(task, told.name) else told.args
         args = told.args and (typed_args(task, told) or unread)
@@ -254,7 +248,7 @@ def _hide_violation(task: Task, violation: Violation, secrets: Secrets) -> Viola
     return replace(
         violation,
         steps=tuple(
-            replace(scene, text=sentence(scene.text), world=tuple(secrets.hide(scene.world)))
+            replace(scene, text=secrets.hide(scene.text), world=tuple(secrets.hide(scene.world)))
             for scene in violation.steps
         ),
         counterexample=replace(

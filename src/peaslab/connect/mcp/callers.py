@@ -9,6 +9,7 @@ import asyncio
 from itertools import count
 from typing import Any
 
+from peaslab.connect.replies import atell
 from peaslab.core.actions import Proposal
 from peaslab.core.episode import Refusal
 from peaslab.core.errors import InputError
@@ -30,7 +31,8 @@ class Caller:
         self._old_keys: dict[str, str] = {}  # Each key used in an ended episode, with its id.
         self._turn = asyncio.Lock()
 
-    async def call(self, proposal: Proposal, key: str | None) -> Reply:
+    async def call(self, proposal: Proposal, key: str | None) -> dict[str, Any]:
+        """What the agent is told. It is read within the turn, so no later call delays it."""
         actuator = self._runtime.task.plan.by_name.get(proposal.name)
         if actuator is None or actuator.effect == "read":
             key = None  # A repeat is harmless, and a key would be kept for good.
@@ -45,9 +47,7 @@ class Caller:
                 now = await session.aresume()
                 refusal = Refusal(proposal.name, "key-reused", f"Nothing was done: {error}.")
                 reply = Reply(None, refusal, None, now.status, now.reason)
-            if reply.step is None and reply.refusal:
-                await asyncio.to_thread(session.record_refused, proposal, reply.refusal.message)
-            return reply
+            return await atell(session, proposal, reply)
 
     async def observe(self) -> Any:
         async with self._turn:
@@ -89,8 +89,8 @@ class Requests:
         """For stdio, where the process is the caller."""
         if self.file is None:
             return self._named("stdio")
-        if len(self._rows) > 1:
-            raise InputError(f"{self.file}: stdio serves one request, and this has more")
+        if (rows := len(self._rows)) != 1:
+            raise InputError(f"{self.file}: stdio serves one request, and this has {rows:,}")
         return next(iter(self._rows.values()))
 
     def for_token(self, name: str) -> Any:

@@ -36,6 +36,8 @@ def not_reviewed(facts: Value, action: Unreviewed) -> Verdict:
     """Remove this guard with the last `Unreviewed` action."""
     return Deny("not-reviewed", "This tool has not been allowed.")
 '''
+_OR_NONE = " | None"
+_NULL = "  # Null is refused. To forward it, make this a required `| None`."
 _SCALARS = {"string": "str", "integer": "int", "number": "int | float", "boolean": "bool"}
 _FROM_TYPING = ("Annotated", "Any", "Literal")
 _FROM_PEASLAB = ("Deny", "Meta", "Once", "Read", "Task", "Value", "Verdict")
@@ -66,7 +68,7 @@ class _Source:
     def __init__(self) -> None:
         self.classes: list[str] = []
         self.used: set[str] = set()
-        self._names = set(_CLASSES)
+        self._names = dict.fromkeys(_CLASSES, 1)
 
     def action(self, tool: types.Tool, trust_read_only: bool) -> str:
         claims = bool(tool.annotations and tool.annotations.read_only_hint)
@@ -85,27 +87,34 @@ class _Source:
         note: str = "",
     ) -> str:
         name = _fresh("".join(map(str.capitalize, _words(title, "tool"))), self._names)
-        required = _get(schema, "required", list)
-        taken, lines = set(_FIELDS), list(head)
+        required = {key for key in _get(schema, "required", list) if type(key) is str}
+        taken, lines, options = dict.fromkeys(_FIELDS, 1), list(head), ""
         properties = _get(schema, "properties", dict)
         for key in sorted(properties, key=lambda key: key not in required):
             if re.search(r'["\\\x00-\x1f]', key):  # No field can be given such a name.
                 lines.append(f"# Left out: the argument {_literal(key)}.")
-            else:
-                kind = self._type(f"{name}_{key}", properties[key], depth + 1)
-                lines.append(self._field(key, kind, properties[key], key in required, taken))
+                continue
+            own, why = properties[key], ""
+            kind = self._type(f"{name}_{key}", own, depth + 1)
+            if key not in required and kind != "Any":
+                # None is never forwarded, so it must not stand for a null that means something.
+                if kind.endswith(_OR_NONE) and own.get("default", ...) is not None:
+                    kind, options, why = kind.removesuffix(_OR_NONE), ", omit_defaults=True", _NULL
+                else:
+                    kind = _optional(kind)
+            lines.append(self._field(key, kind, own, key in required, taken) + why)
         if not head and all(line.startswith("#") for line in lines):
             lines.append("pass")
         self.used.add(base)
         body = "".join(f"    {line}\n" if line else "\n" for line in lines)
-        self.classes.append(f"class {name}({base}):{note}\n{body}")
+        self.classes.append(f"class {name}({base}{options}):{note}\n{body}")
         return name
 
-    def _field(self, key: str, kind: str, schema: Any, required: bool, taken: set[str]) -> str:
+    def _field(
+        self, key: str, kind: str, schema: Any, required: bool, taken: dict[str, int]
+    ) -> str:
         name = "_".join(_words(key, "arg"))
         name = _fresh(f"arg_{name}" if name.startswith("on_") else name, taken)
-        if not required and not kind.endswith("None") and kind != "Any":
-            kind += " | None"
         if description := _get(schema, "description", str):
             self.used |= {"Annotated", "Meta"}
             kind = f"Annotated[{kind}, Meta(description={_literal(description)})]"
@@ -123,8 +132,7 @@ class _Source:
             kind, options = "", []
         if len(options) == 2 and options.count({"type": "null"}) == 1:
             options = [option for option in options if option != {"type": "null"}]
-            inner = self._type(title, options[0], depth + 1)
-            return inner if inner == "Any" else f"{inner} | None"
+            return _optional(self._type(title, options[0], depth + 1))
         if choices and all(type(choice) is str for choice in choices):
             self.used.add("Literal")
             return f"Literal[{', '.join(map(_literal, choices))}]"
@@ -149,12 +157,17 @@ def _words(text: str, prefix: str) -> list[str]:
     return words if words and not words[0][0].isdigit() else [prefix, *words]
 
 
-def _fresh(name: str, taken: set[str]) -> str:
-    found, number = name, 1
+def _optional(kind: str) -> str:
+    return kind if kind == "Any" else kind.removesuffix(_OR_NONE) + _OR_NONE
+
+
+def _fresh(name: str, taken: dict[str, int]) -> str:
+    """`taken` has each name so far, with the last number that was put after it."""
+    found = name
     while found in taken or keyword.iskeyword(found):
-        number += 1
-        found = f"{name}{number}"
-    taken.add(found)
+        taken[name] = taken.get(name, 1) + 1
+        found = f"{name}{taken[name]}"
+    taken[found] = 1
     return found
 
 

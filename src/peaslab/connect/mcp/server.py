@@ -7,19 +7,18 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
+import msgspec
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.auth.middleware.auth_context import get_access_token
 
 from peaslab.connect.mcp.callers import Caller, Requests
 from peaslab.connect.mcp.result import ToolResult
-from peaslab.connect.replies import for_model, shows_result
 from peaslab.core.actions import Proposal
 from peaslab.core.errors import InputError
 from peaslab.core.schemas import ToolSchema, tool_schemas
 from peaslab.core.values import convert, plain, to_json
 from peaslab.live.driver import Stopped
-from peaslab.live.result import Reply
 from peaslab.live.runtime import Runtime
 
 KEY = "idempotencyKey"
@@ -91,9 +90,17 @@ class Gateway:
             expected = f"expected a string of 1 to {MAX_KEY_CHARS} characters"
             raise MCPError(types.INVALID_PARAMS, f"_meta.{KEY}: {expected}")
         with _for_the_host():
-            caller = self._caller()
-            reply = await caller.call(Proposal(params.name, params.arguments or {}), key)
-        return await self._result(reply, caller)
+            told = await self._caller().call(Proposal(params.name, params.arguments or {}), key)
+        if self._forwards and "result" in told:
+            with suppress(ValueError):  # Its `on_result`, or a person, chose another shape.
+                whole = plain(convert(told["result"], ToolResult))
+                return types.CallToolResult.model_validate(whole)
+        text = to_json(told)
+        return types.CallToolResult(
+            content=[types.TextContent(text=text.decode())],
+            structured_content=msgspec.json.decode(text),
+            is_error="refusal" in told,
+        )
 
     async def _list_resources(self, *_: object) -> types.ListResourcesResult:
         resource = types.Resource(uri=OBSERVATION, name="observation", mime_type="application/json")
@@ -108,24 +115,6 @@ class Gateway:
             text = to_json(await self._caller().observe()).decode()
         found = types.TextResourceContents(uri=OBSERVATION, mime_type="application/json", text=text)
         return types.ReadResourceResult(contents=[found])
-
-    async def _result(self, reply: Reply, caller: Caller) -> types.CallToolResult:
-        seen: dict[str, Any] = {}
-        if shows_result(self._runtime.task, reply):
-            if self._forwards:
-                with suppress(ValueError):  # Its `on_result`, or a person, chose another shape.
-                    whole = plain(convert(reply.result, ToolResult))
-                    return types.CallToolResult.model_validate(whole)
-            seen["result"] = reply.result
-        else:
-            with suppress(Exception):  # The call is over, so even a broken sensor stops no reply.
-                seen["observation"] = await caller.observe()
-        data = for_model(reply, **seen)
-        return types.CallToolResult(
-            content=[types.TextContent(text=to_json(data).decode())],
-            structured_content=plain(data),
-            is_error=not reply.ok,
-        )
 
 
 def _tool(schema: ToolSchema) -> types.Tool:

@@ -5,7 +5,7 @@ import logging
 import os
 import shlex
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from time import time
 from typing import Any
 
@@ -16,6 +16,7 @@ from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, Se
 
 from peaslab.connect.mcp.result import ToolResult
 from peaslab.connect.mcp.server import KEY
+from peaslab.connect.replies import shows_result
 from peaslab.core.actions import Call, Failed
 from peaslab.core.errors import InputError, suggest
 from peaslab.core.plan import Actuator
@@ -26,6 +27,7 @@ TOKEN_VARIABLE = "PEAS_UPSTREAM_TOKEN"
 CONNECT_SECONDS = 60
 
 log = logging.getLogger(__name__)
+_fields = cache(msgspec.structs.fields)  # It evaluates every annotation.
 
 
 class UpstreamError(Exception):
@@ -52,7 +54,7 @@ class Upstream:
 
     def tools(self, task: Task) -> dict[str, Callable[..., Any]]:
         """A function for each of the task's actions."""
-        offered = [tool.name for tool in self.listed]
+        offered = dict.fromkeys(tool.name for tool in self.listed)
         wanted = [a for a in task.plan.by_name.values() if a.effect != "end"]
         for actuator in wanted:
             name, texts = actuator.name, getattr(actuator.type, "did_not_act", ())
@@ -60,10 +62,10 @@ class Upstream:
                 raise InputError(f"the upstream has no tool {name!r}; {suggest(name, offered)}")
             if not (type(texts) is tuple and all(type(text) is str and text for text in texts)):
                 raise InputError(f"action {name!r} needs `did_not_act` to be a tuple of strings")
-        return {a.name: partial(self._forward, a, task.sensor is None) for a in wanted}
+        return {a.name: partial(self._forward, a, shows_result(task, a)) for a in wanted}
 
-    async def _forward(self, actuator: Actuator, candid: bool, call: Call) -> Any:
-        """`candid` is whether the agent may be told the text of an error."""
+    async def _forward(self, actuator: Actuator, shown: bool, call: Call) -> Any:
+        """An error can give away as much as a result, so the two are `shown` alike."""
         try:
             client = await self._connected()
         except InputError as error:
@@ -98,7 +100,7 @@ class Upstream:
                 return _shaped(whole, actuator.result)
             text = whole.text
         if read or text.startswith(getattr(actuator.type, "did_not_act", ())):
-            raise Failed(text if candid else "The upstream server reported an error.")
+            raise Failed(text if shown else "The upstream server reported an error.")
         raise UpstreamError(text)
 
     async def _connected(self) -> Client:
@@ -154,8 +156,11 @@ def _client(target: str) -> Client:
 
 async def _list(client: Client) -> list[types.Tool]:
     page = await client.list_tools()
-    tools = list(page.tools)
+    tools, cursors = list(page.tools), set()
     while page.next_cursor:
+        if page.next_cursor in cursors:
+            raise InputError("its list of tools goes round in a circle")
+        cursors.add(page.next_cursor)
         page = await client.list_tools(cursor=page.next_cursor)
         tools += page.tools
     return tools
@@ -171,7 +176,7 @@ def _arguments(value: Any) -> Any:
     """What the guards saw, defaults included. Only an optional field that is None is left out."""
     if isinstance(value, msgspec.Struct):
         data = plain(value)
-        for field in msgspec.structs.fields(value):
+        for field in _fields(type(value)):
             item = getattr(value, field.name)
             if item is None and field.default is None:
                 data.pop(field.encode_name, None)
