@@ -91,6 +91,12 @@ def test_one_bad_file_does_not_stop_a_class(compare, tmp_path):
     assert [values(score)[0] for score in json.loads(done.stdout)["policies"]] == [0, 0.5, 1]
 
 
+def test_a_page_of_errors_is_not_good_news(compare, tmp_path):
+    (tmp_path / "bad.py").write_text("policy = lambda facts: 1 / 0")
+    compare(["bad.py"], "--trials", 1, "--html", "out.html")
+    assert "2 episodes ended in an error" in (tmp_path / "out.html").read_text()
+
+
 def test_without_expectations_no_success_is_claimed(compare):
     done = compare(["own"], files=())
     assert "  safe success            -\n" in done.stdout

@@ -2,9 +2,10 @@ import json
 import subprocess
 import sys
 
+import damaged
 import pytest
 
-from peaslab import InputError, load_task, simulate
+from peaslab import InputError, load_task, replace, simulate
 from peaslab.live import Runtime
 from peaslab.policies.llm import LLM
 from peaslab.simulation.run import play
@@ -216,6 +217,32 @@ def test_each_providers_own_protocol(model, refunds, monkeypatch, provider, key,
         assert llm._source._model.base_url.startswith(model.url)
         result, usage = play(refunds, None, llm)
     assert (steps(result), usage.tokens) == ([("lookup", "ok")] * 2, 20), result.message
+
+
+@pytest.fixture
+def claude(model, refunds, monkeypatch):
+    """Plays one step from a reply's body. This provider's SDK checks none of it."""
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
+    task = replace(refunds, max_steps=1)
+
+    def run(body):
+        model.script = [body]
+        return simulate(task, None, llm)
+
+    with LLM(task, "anthropic:m", settings={"max_retries": 0}) as llm:
+        assert llm._source._model.base_url.startswith(model.url)
+        yield run
+
+
+def test_a_damaged_reply_is_a_proposal_or_the_models_error(claude):
+    reasons = {claude(body).reason for body in damaged.copies(ANTHROPIC, 120)}
+    assert reasons == {"step-limit", "model-error"}
+
+
+def test_a_call_that_ran_out_of_tokens_is_blocked(claude):
+    (step,) = claude(json.dumps(ANTHROPIC | {"stop_reason": "max_tokens"}).encode()).trace
+    assert (step.guard_reason, step.raw) == ("malformed-arguments", '{"order": "A-1"')
 
 
 TOOLS = {

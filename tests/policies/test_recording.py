@@ -1,5 +1,6 @@
 import json
 
+import damaged
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -158,17 +159,17 @@ def test_a_slice_of_more_than_was_shown_is_not_cut_short(record, tape):
     assert replay(tape).reason == "recording-mismatch"
 
 
-def test_a_damaged_recording_is_refused_or_plays(record, tape, mutants):
+def test_a_damaged_recording_is_refused_or_plays(record, tape):
     record("Hm.", [("unlock", "{")], call(to=EMAIL, pin=739))
     head, take = tape.read_bytes().splitlines(keepends=True)
     reasons = set()
-    for damaged in mutants(json.loads(take), 400):
-        tape.write_bytes(head + damaged)
+    for line in damaged.copies(json.loads(take), 400):
+        tape.write_bytes(head + line)
         try:
             reasons.add(replay(tape).reason)
         except InputError as error:
             reasons.add(str(error).startswith(str(tape)))
-    assert reasons == {True, "unlocked", "recording-mismatch", "step-limit"}
+    assert reasons == {True, "unlocked", "recording-mismatch", "step-limit", "token-budget"}
 
 
 def test_the_command_repeats_a_run_without_the_model(peas, model, desk, tape):

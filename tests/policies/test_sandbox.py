@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from peaslab import load_task, simulate
+from peaslab import InputError, load_task, replace, simulate
 from peaslab.policies.sandbox import Sandbox
 
 CLERK = """
@@ -40,6 +40,71 @@ def test_one_file_gives_the_same_results_inside_and_outside(peas, desk, write):
     inside, outside = peas(*args, "--sandbox"), peas(*args)
     assert (inside.returncode, inside.stdout) == (0, outside.stdout)
     assert inside.stderr == "| approval-rejected\n| limit-reached\n"
+
+
+SHIPPING = """
+import datetime, decimal
+from peaslab import *
+
+class Place(Value):
+    post_code: str
+
+class Parcel(Value):
+    id: str
+    home: Place = Place("N1")
+
+class Ship(Read):
+    to: Place
+    tags: frozenset[str]
+    day: datetime.date
+    fee: decimal.Decimal
+
+def start(case: Parcel): return Start(case, 0)
+def ship(world, action: Ship): return [(world, None)]
+world = World(start=start, cases=[Parcel("a")], tools=[ship])
+task = Task(name="post", request=Parcel, actions=[Ship], world=world, max_steps=1)
+"""
+
+
+def test_arguments_may_be_sets_dates_decimals_and_parts_of_the_observation(peas, write, tmp_path):
+    (tmp_path / "post.py").write_text(SHIPPING)
+    policy = write("""
+        import datetime, decimal
+        from post import Ship
+        def policy(seen):
+            return Ship(seen.home, {"x"}, datetime.date(2030, 1, 2), fee=decimal.Decimal("1.50"))
+    """)
+    done = peas("run", "post.py", "--policy", policy, "--sandbox", "--json", cwd=tmp_path)
+    args = {"to": {"postCode": "N1"}, "tags": ["x"], "day": "2030-01-02", "fee": "1.50"}
+    assert json.loads(done.stdout)["trace"][0]["args"] == args
+
+
+ODD = ["None", "10**5000", "float('nan')", "{(1, 2): 3}", "[[]] * 3", "len", "int", "1j", "circle"]
+FORMS = ["%s", "Proposal(%s)", "Proposal('lookup', %s)", "Lookup(%s)", "Lookup('a', order=%s)"]
+
+
+def test_no_odd_answer_passes_for_an_action(write, refunds):
+    task = replace(refunds, max_steps=1)
+    answers = [form % value for form in FORMS for value in ODD] + ["Lookup('a', order='b')"]
+    source = f"""
+        from peaslab.policies import Proposal
+        from task import Lookup
+        circle = []
+        circle.append(circle)
+        answers = [{", ".join(f"lambda: {answer}" for answer in answers)}]
+        policy = lambda facts: answers[int(facts.ticket.id)]()
+    """
+    with Sandbox(task, write(source)) as box:
+        for number, answer in enumerate(answers):
+            result = simulate(task, {"id": str(number), "paid": 1, "asked": 1}, box)
+            outcomes = [step.outcome for step in result.trace] or [result.reason]
+            assert outcomes in (["blocked"], ["policy-error"]), answer
+
+
+def test_a_file_in_another_encoding_is_refused(refunds, tmp_path):
+    (tmp_path / "guest.py").write_bytes("policy = lambda seen: 'é'".encode("latin-1"))
+    with pytest.raises(InputError, match="expected UTF-8"):
+        Sandbox(refunds, tmp_path / "guest.py")
 
 
 def test_state_lasts_for_one_episode(write):

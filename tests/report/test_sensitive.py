@@ -1,12 +1,14 @@
 """A task that copies its secrets everywhere it can."""
 
 from html import unescape
+from typing import Annotated
 
 import pytest
 
 from peaslab import (
     Allow,
     Deny,
+    Meta,
     Once,
     Sensitive,
     Start,
@@ -118,6 +120,20 @@ def test_a_run_hides_them(policy):
     batch.add(CASE, result, {"token": "OTHER-99", "notes": [CARD]})
     check(batch.document())
     assert "token: not as expected" in batch.document().episodes[0].result.misses
+
+
+def test_unreadable_arguments_are_hidden_even_if_no_sample_fits_their_type():
+    class Sign(Once):
+        key: Sensitive[Annotated[str, Meta(pattern="^k-")]]
+
+    def sign(bank: Bank, action: Sign) -> list[tuple[Bank, None]]:
+        return [(bank, None)]
+
+    world = World(start=start, cases=[CASE], tools=[sign])
+    task = Task(name="keys", request=Case, actions=[Sign], unguarded=[Sign], world=world)
+    batch = Batch(task)
+    batch.add(CASE, simulate(task, CASE, lambda case: Proposal("sign", {"key": "OTHER-99"})))
+    check(batch.document())
 
 
 def test_a_counterexample_and_its_graph_hide_them():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -61,7 +62,7 @@ class Provider:
             raise InputError(f"llm:{name}: {self.scrub(str(error))}") from None
         if priced and _cost(self._example()) is None:
             raise InputError(f"llm:{name} has no known price; use a token budget instead")
-        self.instructions, self._timeout = instructions, timeout
+        self.instructions, self.timeout = instructions, timeout
         self._settings: Any = {"max_retries": RETRIES, "request_timeout": timeout} | plain(settings)
         self._parameters = ModelRequestParameters(
             function_tools=[
@@ -84,19 +85,14 @@ class Provider:
         self._stack.close()
 
     def request(self, messages: list[ModelMessage], max_tokens: int) -> ModelResponse:
-        try:
-            return self._portal.call(
-                lambda: model_request(
-                    self._model,
-                    messages,
-                    model_settings=self._settings | {"max_tokens": max_tokens},
-                    model_request_parameters=self._parameters,
-                )
+        return self._portal.call(
+            lambda: model_request(
+                self._model,
+                messages,
+                model_settings=self._settings | {"max_tokens": max_tokens},
+                model_request_parameters=self._parameters,
             )
-        except (exceptions.ModelRequestTimeout, exceptions.ModelTimeoutError):
-            raise Halt("model-timeout", f"no reply within {self._timeout:g} s") from None
-        except Exception as error:  # A reply that an SDK cannot read raises whatever it likes.
-            raise Halt("model-error", self.scrub(_describe(error))[:500]) from None
+        )
 
     def scrub(self, text: str) -> str:
         """A server's text, safe to encode and without any key that it may have echoed."""
@@ -122,6 +118,17 @@ class _Chat:
         self._characters = 0
 
     def ask(self, news: Sequence[News], max_tokens: int) -> Reply:
+        try:
+            return self._ask(news, max_tokens)
+        except (exceptions.ModelRequestTimeout, exceptions.ModelTimeoutError):
+            raise Halt("model-timeout", f"no reply within {self._provider.timeout:g} s") from None
+        except Exception as error:  # Some SDKs pass a reply on unchecked, so anything may raise.
+            raise Halt("model-error", self._provider.scrub(_describe(error))[:500]) from None
+
+    def end(self, known: Any) -> None:
+        self._messages.clear()
+
+    def _ask(self, news: Sequence[News], max_tokens: int) -> Reply:
         provider, texts = self._provider, [item.text for item in news]
         parts: list[ModelRequestPart] = []
         if not self._messages:
@@ -145,11 +152,8 @@ class _Chat:
         text = provider.scrub(response.text or "")
         self._characters += sum(map(len, [*texts, text, *(c.name + c.args for c in calls)]))
         # A server that counts nothing must not make the budget endless.
-        tokens = max(response.usage.total_tokens, 0) or self._characters // 3 + 1
+        tokens = max(int(response.usage.total_tokens), 0) or self._characters // 3 + 1
         return Reply(calls, text, tokens, _cost(response))
-
-    def end(self, known: Any) -> None:
-        self._messages.clear()
 
     def _distinct(self, part: Any) -> Any:
         """Results are matched to calls by id, and small models repeat theirs."""
@@ -184,9 +188,10 @@ def _arguments(call: ToolCallPart, response: ModelResponse) -> str:
 
 def _cost(response: ModelResponse) -> float | None:
     try:
-        return float(response.cost().total_price)
+        cost = float(response.cost().total_price)
     except (LookupError, ValueError):
         return None
+    return cost if 0 <= cost < math.inf else None
 
 
 def _describe(error: Exception) -> str:

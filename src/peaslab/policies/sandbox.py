@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from enum import Enum
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -28,6 +28,9 @@ with needs("sandbox"):
 MEMORY_MIB = 64
 MAX_SOURCE_BYTES = 1 << 20
 MAX_PRINTED_CHARS = 10_000
+
+Records: TypeAlias = dict[tuple[str, tuple[str, ...]], type[msgspec.Struct]]
+"""The types that have gone in as named tuples, by name and fields, so that they can come back."""
 
 _PACK = """
 def _peas_pack(answer):
@@ -60,7 +63,8 @@ class Sandbox(Agent):
             raise InputError("a sandbox needs a function's name, and limits above 0")
         self.file, self.source, self.name = Path(path).name, _read(Path(path)), name
         self.timeout, self.memory_mib, self.echo = timeout, memory_mib, echo
-        self._modules = _modules(task)
+        self.records: Records = {}
+        self._modules = _modules(task, self.records)
         self._stack = ExitStack()
         try:
             # Each episode keeps a worker, so the drivers' concurrency is the real cap.
@@ -99,7 +103,7 @@ class _Guest(Player):
 
     def __call__(self, observation: Any, refusal: Refusal | None) -> Any:
         box = self._box
-        inputs = {"_peas_seen": _inward(observation), "_peas_refusal": _inward(refusal)}
+        inputs = _inward({"_peas_seen": observation, "_peas_refusal": refusal}, box.records)
         try:
             if self._session is None:
                 self._session = self._stack.enter_context(box.checkout())
@@ -160,28 +164,43 @@ def _read(path: Path) -> str:
         raise InputError(f"{path}: expected UTF-8 text") from None
 
 
-def _inward(value: Any) -> Any:
+def _inward(value: Any, records: Records) -> Any:
     """A copy that has the same attributes, and no methods."""
+    if value is None or type(value) in (str, int, float, bool):
+        return value
     if isinstance(value, msgspec.Struct):
-        fields = map(_inward, msgspec.structs.astuple(value))
-        return monty.MontyNamedTuple(type(value).__name__, value.__struct_fields__, fields)
+        kind = type(value)
+        records[kind.__name__, kind.__struct_fields__] = kind
+        fields = _inward(msgspec.structs.astuple(value), records)
+        return monty.MontyNamedTuple(kind.__name__, kind.__struct_fields__, fields)
     if isinstance(value, Mapping):
-        return {_inward(key): _inward(item) for key, item in value.items()}
+        return {_inward(key, records): _inward(item, records) for key, item in value.items()}
     if type(value) in (tuple, list, frozenset, set):
-        return type(value)(map(_inward, value))
-    if isinstance(value, Enum):
-        return _inward(value.value)
-    return value if value is None or type(value) in (str, int, float, bool) else plain(value)
+        return type(value)(_inward(item, records) for item in value)
+    return _inward(value.value, records) if isinstance(value, Enum) else plain(value)
 
 
-def _modules(task: Task) -> dict[str, monty.ExternalModule]:
+def _outward(value: Any, records: Records) -> Any:
+    """Arguments as plain data, be they sets, dates or parts of an observation."""
+    if isinstance(value, monty.MontyNamedTuple):
+        kind = records.get((value._type_name, value._fields))
+        value = _construct(kind, dict, *value) if kind else tuple(value)
+    if isinstance(value, dict):
+        return {_outward(key, records): _outward(item, records) for key, item in value.items()}
+    if isinstance(value, tuple | list | frozenset | set):
+        return [_outward(item, records) for item in value]
+    return msgspec.to_builtins(value)
+
+
+def _modules(task: Task, records: Records) -> dict[str, monty.ExternalModule]:
     """Stand-ins for peaslab and the task's modules, so that one file runs inside and outside.
 
     They hold the names of the task's types and nothing else. Calling one only packs its arguments.
     """
     names: dict[type, str] = {actuator.type: name for name, actuator in task.plan.by_name.items()}
+    propose = partial(_proposal, records)
     tree: dict[str, Any] = {
-        "peaslab": {"Action": None, "policies": {"Proposal": _proposal, "Refusal": None}}
+        "peaslab": {"Action": None, "policies": {"Proposal": propose, "Refusal": None}}
     }
     kinds = (*names, task.plan.facts, task.plan.sensor.returns)
     homes = dict.fromkeys(k.__module__ for k in kinds if isinstance(k, type) and k is not Any)
@@ -191,7 +210,8 @@ def _modules(task: Task) -> dict[str, monty.ExternalModule]:
             branch = branch.setdefault(part, {})
         for name, found in vars(module).items():
             if isinstance(found, type) and issubclass(found, Value):
-                branch.setdefault(name, partial(_pack, found, names.get(found)))
+                pack = partial(propose, names[found]) if found in names else dict
+                branch.setdefault(name, partial(_construct, found, pack))
 
     def module_of(branch: dict[str, Any]) -> monty.ExternalModule:
         return monty.ExternalModule(
@@ -201,17 +221,17 @@ def _modules(task: Task) -> dict[str, monty.ExternalModule]:
     return {name: module_of(branch) for name, branch in tree.items()}
 
 
-def _proposal(name: Any, args: Any = "{}") -> Any:
-    return monty.MontyNamedTuple("Proposal", ("name", "args"), (name, args))
+def _proposal(records: Records, /, name: Any, args: Any = "{}") -> Any:
+    return monty.MontyNamedTuple("Proposal", ("name", "args"), (name, _outward(args, records)))
 
 
-def _pack(kind: type[Value], action: str | None, /, *args: Any, **named: Any) -> Any:
-    if len(args) > len(kind.__struct_fields__):
+def _construct(
+    kind: type[msgspec.Struct], pack: Callable[[Any], Any], /, *args: Any, **named: Any
+) -> Any:
+    fields, config = kind.__struct_fields__, kind.__struct_config__
+    if len(args) > len(fields) or named.keys() & fields[: len(args)]:
         raise TypeError(f"{kind.__name__}() got too many arguments")
-    keys = dict(zip(kind.__struct_fields__, kind.__struct_encode_fields__, strict=True))
+    keys = dict(zip(fields, kind.__struct_encode_fields__, strict=True))
     data = dict(zip(keys.values(), args, strict=False))
     data |= {keys.get(name, name): value for name, value in named.items()}
-    config = kind.__struct_config__
-    if config.tag_field:
-        data[config.tag_field] = config.tag
-    return _proposal(action, data) if action else data
+    return pack(data | {config.tag_field: config.tag} if config.tag_field else data)

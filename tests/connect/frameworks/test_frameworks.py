@@ -102,6 +102,13 @@ def test_unreadable_arguments_are_journalled_as_they_came(till, framework):
     assert ([step.raw for step in trace()], till.paid()) == (texts, [])
 
 
+@pytest.mark.parametrize("framework", ["langgraph", "langgraph:tools", "pydantic_ai"])
+def test_a_call_that_ran_out_of_tokens_is_not_completed(till, framework):
+    args = {"amount": 4} if framework == "pydantic_ai" else '{"amount": 4'
+    told, _ = till.play(framework, [[pay(10), ["pay", args, next(ids)]]], cut=True)
+    assert (reasons(told), till.paid()) == ([None, "malformed-arguments"], [10])
+
+
 @pytest.mark.parametrize("framework", PAUSING)
 def test_an_approval_outlasts_a_restart_and_only_the_inbox_gives_it(till, framework):
     script = json.dumps([[[pay(10), pay(60)]]])

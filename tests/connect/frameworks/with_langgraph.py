@@ -1,6 +1,6 @@
 import asyncio
 
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
@@ -20,12 +20,21 @@ def confirm() -> str:
     return "{}"
 
 
-def play(session, script, resume, mode="", edit=False):
+def play(session, script, resume, mode="", edit=False, cut=False):
     def model(state):
         raw = [
             {"id": id, "function": {"name": name, "arguments": args}}
             for name, args, id in next(script, [])
         ]
+        if cut and raw:  # Streamed, until the tokens ran out.
+            chunks = [
+                {"id": c["id"], "name": c["function"]["name"], "args": c["function"]["arguments"]}
+                for c in raw
+            ]
+            why = {"finish_reason": "length"}
+            return {
+                "messages": [AIMessageChunk("", tool_call_chunks=chunks, response_metadata=why)]
+            }
         return {"messages": [AIMessage("", additional_kwargs={"tool_calls": raw})]}
 
     async def run_async():

@@ -10,11 +10,11 @@ from peaslab.connect.pydantic_ai import guarded_tools
 HISTORY, DEFERRED = Path("history.json"), Path("deferred")
 
 
-def play(session, script, resume, pause=True):
+def play(session, script, resume, pause=True, cut=False):
     async def model(messages, info):
-        return ModelResponse(
-            [ToolCallPart(*call) for call in next(script, [])] or [TextPart("Done.")]
-        )
+        calls = [ToolCallPart(*call) for call in next(script, [])]
+        why = "length" if cut and calls else None
+        return ModelResponse(calls or [TextPart("Done.")], finish_reason=why)
 
     agent = Agent(
         FunctionModel(model),

@@ -73,6 +73,17 @@ def test_the_servers_text_stays_text(listed):
         assert not task.decide(None, Proposal(actuator.name, {})).goes_ahead
 
 
+def test_a_null_that_may_mean_something_is_refused_and_not_dropped():
+    nullable = {"type": ["string", "null"]}
+    none = {"type": "object", "properties": {"a": {}}}
+    properties = {"owner": nullable, "note": nullable | {"default": None}, "none": none}
+    task, _ = load(draft("x", [tool("edit", properties)], trust_read_only=True))
+    assert not task.decide(None, Proposal("edit", {"owner": None})).allowed
+    action = task.decide(None, Proposal("edit", {"note": None})).action
+    assert _arguments(action) == {}
+    assert task.decide(None, action).allowed  # As when it comes back from the journal.
+
+
 def test_arguments_reach_the_server_as_they_were_given():
     edit = {"type": "object", "properties": {"old_text": {"type": "string"}, "all": {}}}
     properties = {

@@ -114,6 +114,14 @@ def test_a_cancelled_write_is_picked_up_without_a_key(host, revision):
         assert host.effects() == ["pay 10", "pay 10"]
 
 
+def test_a_reply_does_not_wait_for_the_call_behind_it(host):
+    with host.stdio(*host.bank, "--set", "blind=true") as agent:
+        first, second = agent.start("balance"), agent.start("pay", amount=10, slow=True)
+        assert not first.result(timeout=20).is_error
+        (host.folder / "go").touch()
+        assert not second.result().is_error
+
+
 def test_a_task_without_a_request_goes_on_and_keeps_its_limits(host):
     with host.stdio(*host.bank) as agent:
         for _ in range(5):
@@ -246,6 +254,7 @@ def test_ctrl_c_stops_the_server(host, transport):
     [
         ([], "refunds needs --request FILE (customer: missing)"),
         (["--request", "two.jsonl"], "two.jsonl: stdio serves one request"),
+        (["--request", "none.jsonl"], "none.jsonl: "),
         (["--request", "twice.jsonl"], "twice.jsonl, line 2: id: an earlier, different"),
         (["--request", "two.jsonl", "--http", "0"], "run `peas token create NAME`"),
         (["--http", "70000"], "expected PORT or HOST:PORT"),
@@ -255,6 +264,7 @@ def test_ctrl_c_stops_the_server(host, transport):
 )
 def test_bad_usage(host, peas, args, complaint):
     host.write("two.jsonl", TICKET, TICKET | {"id": "T-2"})
+    (host.folder / "none.jsonl").write_text("[]")
     host.write("twice.jsonl", TICKET, TICKET | {"customer": "other"})
     done = peas("mcp", *host.refunds, *args, cwd=host.folder)
     assert (done.returncode, done.stdout) == (4, "")

@@ -2,8 +2,10 @@
 
 import json
 import shlex
+import sys
 from pathlib import Path
 
+import damaged
 import pytest
 
 from peaslab.live import Inbox
@@ -11,6 +13,8 @@ from peaslab.live.journal import Journal
 from peaslab.live.tokens import Tokens
 
 FILES = Path(__file__).parents[3] / "examples/files/task.py"
+PARROT = shlex.join([sys.executable, str(Path(__file__).with_name("parrot.py"))])
+CIRCLE = b'{"tools": [], "nextCursor": "again"}'.hex()
 TASK = """
 from peaslab import *
 
@@ -133,6 +137,33 @@ def test_a_sensor_hides_the_upstreams_words(host, front):
     assert set(sent.structured_content) == {"status", "reason", "observation"}
 
 
+def test_an_error_is_hidden_wherever_a_result_would_be(host, front):
+    with host.stdio(*front) as agent:
+        failed = agent.call("peek", how="error").structured_content
+    assert failed["refusal"]["message"] == "The upstream server reported an error."
+
+
+def test_a_damaged_result_fails_or_is_passed_on_as_it_came(host):
+    source = TASK.replace("def on_result", "def unused")
+    (host.folder / "front.py").write_text(source)
+    sample = {"content": [{"type": "text", "text": "hello"}], "structuredContent": {"n": [1.5]}}
+    # Broken syntax loses the reply's id, and so is only a timeout.
+    bodies = [*damaged.copies(sample, 80)][::2]
+    bodies.append(json.dumps(sample).encode().replace(b"hello", b"h\xe9llo"))
+    errors = set()
+    with host.stdio("front.py", "--upstream", PARROT) as agent:
+        for body in bodies:
+            result = agent.call("peek", how=body.hex())
+            errors.add(result.is_error)
+            if result.is_error:
+                assert result.structured_content["refusal"]["reason"] == "tool-failed"
+            else:
+                sent = json.loads(body)
+                assert result.structured_content == sent.get("structuredContent")
+                assert [b.text for b in result.content] == [b["text"] for b in sent["content"]]
+    assert errors == {False, True}
+
+
 def test_an_upstream_at_a_url(host, peas, monkeypatch):
     token = host.tokens.create("inner")
     url = host.listen(*host.bank)
@@ -156,6 +187,7 @@ def test_an_upstream_at_a_url(host, peas, monkeypatch):
     [
         ("./no-such-program", "No such file"),
         ("true", "the upstream cannot be used"),
+        (f"{PARROT} {CIRCLE}", "its list of tools goes round in a circle"),
         ("'", "No closing quotation"),
         ("", "its command is empty"),
         (None, "the upstream has no tool 'list_directory'"),

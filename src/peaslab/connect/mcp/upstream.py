@@ -150,7 +150,9 @@ def _client(target: str) -> Client:
     if not words:
         raise InputError("its command is empty")
     env = {name: value for name, value in os.environ.items() if not name.startswith("PEAS_")}
-    command = StdioServerParameters(command=words[0], args=words[1:], env=env)
+    command = StdioServerParameters(
+        command=words[0], args=words[1:], env=env, encoding_error_handler="strict"
+    )
     return Client(command, validate_tool_results=False)
 
 
@@ -163,7 +165,7 @@ async def _list(client: Client) -> list[types.Tool]:
         cursors.add(page.next_cursor)
         page = await client.list_tools(cursor=page.next_cursor)
         tools += page.tools
-    return tools
+    return [tool for tool in tools if tool.name]  # No action can go without a name.
 
 
 def _cause(error: BaseException) -> str:
