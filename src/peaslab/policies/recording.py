@@ -5,6 +5,7 @@ yet a reply that repeats one must replay. So where the model had been shown the 
 holds only where: `[sensitive:START+LENGTH]`, a slice of all that the episode has shown it so far.
 """
 
+import io
 import json
 import os
 import re
@@ -133,6 +134,7 @@ class _Mask:
 
     def __init__(self, plan: Plan, secrets: Secrets, shown: str) -> None:
         self._plan, self._secrets, self._shown, self._so_far = plan, secrets, shown, 0
+        self._replayed = io.StringIO(shown)
         seen = {text for value in secrets.values if (text := _spelling(value)) in shown}
         longest_first = sorted(seen, key=lambda text: (-len(text), text))
         self._seen = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
@@ -144,7 +146,7 @@ class _Mask:
             return Turn(saw, failure=replace(said, message=self._secrets.hide(said.message)))
         kept = replace(said, calls=tuple(map(self._call, said.calls)), text=self._text(said.text))
         # With a placeholder for an argument, the guards would judge a call that was never made.
-        again = _restored(kept, self._shown).calls
+        again = _restored(kept, self._replayed).calls
         faithful = [*map(self._action, again)] == [*map(self._action, said.calls)]
         return Turn(saw, kept, None if faithful else _LOST)
 
@@ -227,7 +229,7 @@ class Replay:
 
 class _Replaying:
     def __init__(self, replay: Replay, id: str) -> None:
-        self._replay, self._id, self._shown = replay, id, ""
+        self._replay, self._id, self._shown = replay, id, io.StringIO()
         self._turns: deque[Turn] | None = None
 
     def ask(self, news: Sequence[News], max_tokens: int) -> Reply:
@@ -236,7 +238,8 @@ class _Replaying:
         if not self._turns:
             raise Halt("recording-mismatch", "the recorded episode had ended by now")
         turn = self._turns.popleft()
-        self._shown += _shown(news)
+        self._shown.seek(0, io.SEEK_END)
+        self._shown.write(_shown(news))
         if _restore(turn.saw, self._shown) != _gist(news):
             raise Halt("recording-mismatch", f"the recorded model saw something else: {turn.saw}")
         if turn.failure:
@@ -247,18 +250,19 @@ class _Replaying:
         self._turns = None
 
 
-def _restored(reply: Reply, shown: str) -> Reply:
+def _restored(reply: Reply, shown: io.StringIO) -> Reply:
     calls = [Proposal(_restore(c.name, shown), _restore(c.args, shown)) for c in reply.calls]
     return replace(reply, calls=tuple(calls), text=_restore(reply.text, shown))
 
 
-def _restore(text: str, shown: str) -> str:
+def _restore(text: str, shown: io.StringIO) -> str:
     def piece(found: re.Match[str]) -> str:
         if not found[1]:
             return _OPEN
-        if (end := int(found[1]) + int(found[2])) > len(shown):
+        shown.seek(int(found[1]))
+        if len(value := shown.read(int(found[2]))) < int(found[2]):
             raise Halt("recording-mismatch", "the recorded model had been shown more than this")
-        return shown[int(found[1]) : end]
+        return value
 
     return _SLICE.sub(piece, text)
 

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -66,7 +67,9 @@ class Host:
 
     def stdio(self, *args, revision="2026-07-28"):
         program, *rest = self.command(*args)
-        server = StdioServerParameters(command=program, args=rest, cwd=self.folder)
+        server = StdioServerParameters(
+            command=program, args=rest, cwd=self.folder, env=dict(os.environ)
+        )
         return self._agent(Client(server, mode=MODES[revision]), revision)
 
     def http(self, url, token, revision="2026-07-28"):

@@ -147,8 +147,8 @@ def test_a_damaged_result_fails_or_is_passed_on_as_it_came(host):
     source = TASK.replace("def on_result", "def unused")
     (host.folder / "front.py").write_text(source)
     sample = {"content": [{"type": "text", "text": "hello"}], "structuredContent": {"n": [1.5]}}
-    # Broken syntax loses the reply's id, and so is only a timeout.
-    bodies = [*damaged.copies(sample, 80)][::2]
+    # What is no JSON object is no reply to the SDK, and so only a timeout.
+    bodies = [body for body in [*damaged.copies(sample, 80)][::2] if body.startswith(b"{")]
     bodies.append(json.dumps(sample).encode().replace(b"hello", b"h\xe9llo"))
     errors = set()
     with host.stdio("front.py", "--upstream", PARROT) as agent:
