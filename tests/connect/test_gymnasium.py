@@ -204,6 +204,11 @@ def test_a_space_can_be_sampled(kind):
     assert space.sample() in space
 
 
+def test_long_values_that_start_alike_differ():
+    _, encode = coding(str)
+    assert encode("x" * 300 + "a") != encode("x" * 300 + "b")
+
+
 def test_none_differs_from_zero():
     _, encode = coding(int | None)
     assert (encode(None)["present"], encode(0)["present"]) == (0, 1)

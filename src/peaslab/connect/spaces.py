@@ -6,6 +6,7 @@ Every value of the type lands in the space. What is too large or too long is cli
 import json
 import string
 from collections.abc import Callable, Sequence
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from msgspec import inspect as types
@@ -93,4 +94,8 @@ def _optional(inner: Coding) -> Coding:
 
 
 def _text(value: Any) -> str:
-    return "" if value is _ABSENT else json.dumps(plain(value), separators=(",", ":"))[:TEXT_LENGTH]
+    text = "" if value is _ABSENT else json.dumps(plain(value), separators=(",", ":"))
+    if len(text) <= TEXT_LENGTH:
+        return text
+    # Without the digest, values that start alike would be one state to a learner.
+    return text[: TEXT_LENGTH - 16] + sha256(text.encode()).hexdigest()[:16]
