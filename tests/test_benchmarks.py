@@ -52,7 +52,9 @@ def test_the_gateway_gives_the_bare_servers_answers_and_journals_them():
 def test_the_table_has_a_row_for_each_kind_of_file():
     done = python(BENCHMARKS / "run.py", "batch", "--rounds", "1", "--scale", "0.0001")
     assert done.returncode == 0, done.stderr
-    rows = re.findall(r"^\| `batch` \| 100 cases from (.+) \| [\d.]+ s, \d+ MiB \|", done.stdout, re.M)
+    rows = re.findall(
+        r"^\| `batch` \| 100 cases from (.+) \| [\d.]+ s, \d+ MiB \|", done.stdout, re.M
+    )
     assert rows == ["JSON Lines", "a JSON list", "CSV"]
 
 

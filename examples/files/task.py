@@ -50,6 +50,7 @@ class WriteFile(Once):
     """Write a file. Read it first; or for a new file, list its folder first."""
 
     did_not_act = ("Access denied", "Parent directory does not exist")
+    shows_result = True
 
     path: File
     content: str

@@ -1,7 +1,7 @@
 """Keeps the fields that a task marks `Sensitive` out of whatever is written for other people."""
 
 import json
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args
@@ -51,26 +51,38 @@ class Secrets:
 
     def __init__(self, *sources: Any) -> None:
         self.values = {text for text in _secrets(sources, False) if len(text) >= SHORTEST_SOUGHT}
-        spellings = {spelling for text in self.values for spelling in _spellings(text)}
-        longest_first = sorted(spellings, key=lambda text: (-len(text), text))
-        self._pattern = re.compile("|".join(map(re.escape, longest_first))) if spellings else None
+        self._spellings = {spelling for text in self.values for spelling in _spellings(text)}
+        # By how they start, since one pattern would try every value at every place.
+        self._lengths: dict[str, set[int]] = defaultdict(set)
+        for spelling in self._spellings:
+            self._lengths[spelling[:SHORTEST_SOUGHT]].add(len(spelling))
 
     def hide(self, value: Any) -> Any:
         """As `masked`, and with every copy hidden too."""
         data = masked(value)
-        return self._scrub(data) if self._pattern else data
+        return self._scrub(data) if self.values else data
 
     def found_in(self, text: str) -> bool:
-        return bool(self._pattern and self._pattern.search(text))
+        return any(self._places(text))
+
+    def _places(self, text: str) -> Iterator[tuple[int, int]]:
+        """The start and end of each copy. Copies may overlap."""
+        for start in range(len(text) if self.values else 0):
+            for length in self._lengths.get(text[start : start + SHORTEST_SOUGHT], ()):
+                if text[start : start + length] in self._spellings:
+                    yield start, start + length
 
     def _scrub(self, data: Any) -> Any:
-        assert self._pattern
         if isinstance(data, dict):
             return {self._scrub(key): self._scrub(item) for key, item in data.items()}
         if isinstance(data, list):
             return [self._scrub(item) for item in data]
         if isinstance(data, str):
-            return self._pattern.sub(HIDDEN, data)
+            pieces, done = [], 0
+            for start, end in self._places(data):
+                pieces += [data[done:start], HIDDEN] if start >= done else []
+                done = max(done, end)
+            return "".join(pieces) + data[done:]
         return HIDDEN if type(data) in (int, float) and str(data) in self.values else data
 
 

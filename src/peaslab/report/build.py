@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from msgspec.structs import astuple, fields, replace
+from msgspec.structs import fields, replace
 
 from peaslab.core.describe import describe
 from peaslab.core.sensitive import HIDDEN, Secrets, masked, sensitive_keys
 from peaslab.core.task import Task
-from peaslab.core.trace import Step
+from peaslab.core.trace import hide_step
 from peaslab.core.values import convert
 from peaslab.report.document import Document, Ending, Entry, Headline, Omitted
 from peaslab.report.words import count
@@ -52,7 +52,7 @@ def entry(
         return Ending(
             secrets.hide(run.status),
             secrets.hide(run.reason),
-            tuple(_hide_step(run.task, step, secrets) for step in run.trace),
+            tuple(hide_step(run.task.plan, step, secrets) for step in run.trace),
             secrets.hide(run.message),
             secrets.hide(report),
             tuple(misses),
@@ -218,12 +218,6 @@ def _private(kind: type | None) -> frozenset[str]:
 def _private_arguments(task: Task, action: str) -> frozenset[str]:
     actuator = task.plan.by_name.get(action)
     return _private(actuator.type if actuator else None)
-
-
-def _hide_step(task: Task, step: Step, secrets: Secrets) -> Step:
-    if step.raw and _private_arguments(task, step.proposed):  # It has no fields to hide one by one.
-        step = replace(step, raw=HIDDEN)
-    return Step(step.step, *secrets.hide(astuple(step)[1:]))
 
 
 def _hide_arguments(task: Task, told: Arguments, secrets: Secrets) -> Arguments:
