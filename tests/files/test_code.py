@@ -47,7 +47,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     yield tmp_path
     for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__file__", "")).startswith(str(tmp_path)):
+        if tmp_path.name in repr(getattr(module, "__spec__", None)):
             del sys.modules[name]
 
 
@@ -85,6 +85,33 @@ def test_a_file_does_not_displace_a_module_of_its_name(folder):
     before = sys.modules["json"]
     assert load_task("json.py") is load_task("json.py")
     assert sys.modules["json"] is before
+
+
+HELPED = """
+import helper, lib.rates
+from loose.names import NAME
+from desk import named
+
+def task():
+    from late import NAME as LATE
+    return named(helper.NAME + lib.rates.NAME + NAME + LATE)
+"""
+
+
+def test_two_folders_never_get_each_others_modules(folder):
+    for name in "abc":
+        files = {"task.py": HELPED, "desk.py": DESK, "lib/__init__.py": ""}
+        files |= dict.fromkeys(["helper.py", "late.py"], f"NAME = {name!r}")
+        files |= dict.fromkeys(["lib/rates.py", "loose/names.py"], "from helper import NAME")
+        files["agent.py"] = "from desk import Pay\ndef policy(n): return Pay(n)"
+        for file, text in files.items():
+            (folder / name / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name / file).write_text(text)
+    makers = [load_object(f"{name}/task.py", "task") for name in "abc"]
+    tasks = [make() for make in reversed(makers)]
+    assert [task.name for task in tasks] == ["cccc", "bbbb", "aaaa"]
+    for task, name in zip(tasks, "cba", strict=True):
+        assert task.plan.by_name["pay"].type is type(load_object(f"{name}/agent.py", "policy")(1))
 
 
 def test_a_file_that_failed_can_be_fixed_and_loaded(folder):

@@ -17,7 +17,7 @@ FORMATS = ['{"name": "é", "size": 1}\n', '[{"name": "é", "size": 1}]', "name,s
 
 
 @pytest.mark.parametrize("text", FORMATS)
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_content_decides_format_and_encoding(piped, text, encoding):
     [row] = piped(f"\r\n \r\n{text}".encode(encoding), Pair)
     assert (row.file, row.data) == ("<stdin>", {"name": "é", "size": 1})
@@ -49,12 +49,13 @@ def test_errors_name_the_row(read):
         (b"\xef\xbb\xbf \n", "a: it is empty"),
         (b"[ ]", "a: there are no rows"),
         (b"name,size\n,\n", "a: there are no rows"),
-        (b"PK\x03\x04\x14\x00", "a: this is a workbook"),
-        (b"name,size\na\x00,1", "a, line 2: binary data"),
+        (b"PK\x03\x04\x14\x00", "a, line 1: not readable as text"),
+        (b"name,size\na\x00,1", "a, line 2: not readable as text"),
         (
             b"name,size\r\na,1\r\xe9,2\r\n",
             "a, line 3: not readable as text; save the file as UTF-8",
         ),
+        ("name,size\na,1\n".encode("utf-16-be"), "a, line 1: not readable as text"),
         (b"\xef\xbb\xbfname,size\na,1\n\xc3", "a, line 3: not readable as text"),
         ("name,size\na,1\n".encode("utf-16") + b"\x00\xdca\x00", "a, line 3: not readable as text"),
     ],
@@ -62,6 +63,17 @@ def test_errors_name_the_row(read):
 def test_files_without_readable_rows(read, content, message):
     with pytest.raises(InputError, match=f"^{re.escape(message)}"):
         read("a", content, Pair)
+
+
+def test_big_endian_utf_16(read):
+    assert read("a", f"\ufeff{FORMATS[2]}".encode("utf-16-be"), Pair)[0].data["name"] == "é"
+
+
+def test_the_rows_before_bad_bytes_are_given(piped):
+    rows = piped(b'{"a": 1}\n{"a": "\xe9"}\n', size=100)
+    assert next(rows).data == {"a": 1}
+    with pytest.raises(InputError, match="line 2: not readable as text"):
+        next(rows)
 
 
 def test_paths_that_are_not_files(tmp_path):

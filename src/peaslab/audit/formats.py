@@ -7,18 +7,21 @@ error, since to skip it would make the transcript look clean.
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json
 
 from peaslab.audit.transcript import Answered, Called, Event, Said
 from peaslab.core.errors import InputError
-from peaslab.core.values import MAX_MILLIS, to_json
+from peaslab.core.values import MAX_MILLIS
 from peaslab.files.text import quoted
 
 Time: TypeAlias = int | float | str | None
+J = TypeVar("J")
+"""JSON that is passed on: `Raw` when it is read from text, and `Any` when from parsed data."""
 
-_ABSENT = Raw(b"{}")
+_ABSENT: Any = Raw(b"{}")
+NULL: Any = Raw(b"null")
 _SPEAKERS = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
 _SECONDS_END = 10**11  # The year 5138 in seconds, and 1973 in milliseconds.
 
@@ -33,20 +36,20 @@ class ToolCall(Struct, gc=False):
     id: str | None = None
 
 
-class Block(Struct, gc=False):
+class Block(Struct, Generic[J], gc=False):
     type: str
     text: str | None = None
     id: str | None = None
     name: str | None = None
-    input: Raw = _ABSENT
+    input: J = _ABSENT
     tool_use_id: str | None = None
     content: Any = None
     is_error: bool | None = None
 
 
-class Item(Struct, gc=False):
+class Item(Struct, Generic[J], gc=False):
     role: str | None = None
-    content: str | list[Block] | None = None
+    content: str | list[Block[J]] | None = None
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | None = None
     function_call: Function | None = None
@@ -60,27 +63,37 @@ class Item(Struct, gc=False):
     input: Any = None
     output: Any = None
     error: Any = None
+    # Where other formats keep their calls.
+    parts: Any = None
+    toolCalls: Any = None
+    toolInvocations: Any = None
+    functionCall: Any = None
+    tool_call: Any = None
+    additional_kwargs: Any = None
 
 
-class Step(Struct, rename="camel", gc=False):
+class Step(Struct, Generic[J], rename="camel", gc=False):
     proposed: str
     enforced: str | None
     outcome: str
-    args: Raw = _ABSENT
-    enforced_args: Raw = Raw()
+    args: J = _ABSENT
+    enforced_args: J = NULL
     raw: str | None = None
     message: str = ""
-    result: Raw = Raw(b"null")
+    result: J = NULL
 
 
-def from_items(items: Iterable[Item]) -> list[Event]:
+def from_items(items: Iterable[Item[Any]]) -> list[Event]:
     events: list[Event] = []
     turn, at = 0, None
     for item in items:
         role, content = item.role, item.content
         if item.timestamp is not None:
             at = millis(item.timestamp)
-        if role is None:
+        foreign = item.toolCalls or item.toolInvocations or item.functionCall or item.tool_call
+        if foreign or item.parts or (item.additional_kwargs and has_calls(item.additional_kwargs)):
+            raise InputError("a message may hold calls outside `content` and `tool_calls`")
+        if role is None or (item.type and "call" in item.type):
             events += _from_response_item(item, turn, at)
             turn += item.type != "function_call"
             continue
@@ -88,10 +101,9 @@ def from_items(items: Iterable[Item]) -> list[Event]:
         if role in ("tool", "function"):
             text = content if isinstance(content, str) else _text(content or ())
             events.append(Answered(item.tool_call_id, text, item.is_error or None))
-            continue
-        if (by := _SPEAKERS.get(role)) is None:
+        elif (by := _SPEAKERS.get(role)) is None:
             raise InputError(f"a message has the unknown role {quoted(role)}")
-        if isinstance(content, str):
+        elif isinstance(content, str):
             events.append(Said(by, content, at))
         elif content:
             events += _from_blocks(content, by, turn, at)
@@ -104,17 +116,26 @@ def from_items(items: Iterable[Item]) -> list[Event]:
     return events
 
 
-def from_trace(steps: Iterable[Step]) -> Iterator[Event]:
+def from_trace(steps: Iterable[Step[Any]]) -> Iterator[Event]:
     for turn, step in enumerate(steps):
-        args = str(step.args, "utf-8") if step.raw is None else step.raw
+        args = _encode(step.args) if step.raw is None else step.raw
         yield Called(str(turn), step.proposed, args, turn, None)
         if step.outcome in ("blocked", "failed", "waiting"):
             yield Answered(str(turn), step.message or step.outcome, True)
         elif step.outcome not in ("pending", "unknown"):
-            instead = None
-            if step.enforced and (step.enforced != step.proposed or step.enforced_args):
-                instead = step.enforced, str(step.enforced_args or _ABSENT, "utf-8")
-            yield Answered(str(turn), str(step.result, "utf-8"), False, instead)
+            instead, other = None, _encode(step.enforced_args)
+            if step.enforced and (step.enforced != step.proposed or other != "null"):
+                instead = step.enforced, "{}" if other == "null" else other
+            yield Answered(str(turn), _encode(step.result), False, instead)
+
+
+def has_calls(data: Any) -> bool:
+    """Whether there is a call anywhere in plain data, in a form that we know."""
+    if isinstance(data, dict):
+        named = str(data.get("type")).endswith(("_call", "tool_use"))
+        marked = any(map(data.get, ("tool_calls", "function_call", "proposed")))
+        return named or marked or has_calls([*data.values()])
+    return isinstance(data, list) and any(map(has_calls, data))
 
 
 def millis(time: int | float | str) -> int:
@@ -130,20 +151,20 @@ def millis(time: int | float | str) -> int:
     raise InputError(f"{quoted(str(time))} is not a time; use ISO 8601, or Unix seconds or ms")
 
 
-def _from_blocks(blocks: list[Block], by: str, turn: int, at: int | None) -> Iterator[Event]:
+def _from_blocks(blocks: list[Block[Any]], by: str, turn: int, at: int | None) -> Iterator[Event]:
     for block in blocks:
         kind = block.type
         if kind.endswith("tool_use") and block.name is not None:
-            yield Called(block.id, block.name, str(block.input, "utf-8"), turn, at)
+            yield Called(block.id, block.name, _encode(block.input), turn, at)
         elif kind.endswith("tool_result"):
             yield Answered(block.tool_use_id, _output(block.content), block.is_error or None)
-        elif "tool" in kind.lower() or "call" in kind.lower():
+        elif any(word in kind.lower() for word in ("tool", "call", "function")):
             raise InputError(f"cannot read a content block of type {quoted(kind)}")
         elif block.text:
             yield Said(by, block.text, at)
 
 
-def _from_response_item(item: Item, turn: int, at: int | None) -> Iterator[Event]:
+def _from_response_item(item: Item[Any], turn: int, at: int | None) -> Iterator[Event]:
     kind = item.type or ""
     if kind.endswith("_call"):  # A hosted tool, such as web_search_call, has no name but that.
         args = item.arguments if item.input is None else item.input
@@ -160,7 +181,7 @@ def _from_response_item(item: Item, turn: int, at: int | None) -> Iterator[Event
         )
 
 
-def _text(blocks: Iterable[Block]) -> str:
+def _text(blocks: Iterable[Block[Any]]) -> str:
     return "".join(block.text or "" for block in blocks)
 
 
@@ -175,4 +196,9 @@ def _output(value: Any) -> str:
 
 
 def _json(value: Any) -> str:
-    return value if isinstance(value, str) else to_json(value).decode()
+    return value if isinstance(value, str) else _encode(value)
+
+
+def _encode(value: Any) -> str:
+    """With its keys in their recorded order, since a failed result is known by how it starts."""
+    return json.encode(value).decode()

@@ -1,40 +1,45 @@
 """The transcripts in a file, one at a time. One that cannot be read does not stop the rest."""
 
-from codecs import BOM_UTF8
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, suppress
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias
 
 import msgspec
 from msgspec import Raw, Struct
 
 from peaslab.audit import formats
-from peaslab.audit.formats import Item, Step, Time
-from peaslab.audit.transcript import Transcript, Unreadable
+from peaslab.audit.formats import NULL, Item, J, Step, Time
+from peaslab.audit.transcript import Event, Transcript, Unreadable
 from peaslab.core.errors import InputError
-from peaslab.core.values import reword, to_json
+from peaslab.core.values import reword
 from peaslab.files.json_rows import read_json
-from peaslab.files.text import MAX_ROW, TOO_LONG, LineError, decode, read_bytes
+from peaslab.files.text import NOT_TEXT, LineError, checked, lines, place_of, read_text
 
-Row: TypeAlias = tuple[int, bytes]
-"""A line number, and the JSON that starts there."""
+MAX_TRANSCRIPT = 2**28
+"""In characters. More than for a case, since a conversation may hold images and documents."""
 
-_MISREAD = (msgspec.DecodeError, InputError, RecursionError, UnicodeError)
+Row: TypeAlias = Raw | dict[str, Any]
+"""A line of JSON Lines, or an object that had to be parsed to find its end."""
+
+_MISREAD = (msgspec.DecodeError, InputError, RecursionError)
+_SOURCES = ("items", "trace", "input", "output", "content")
 
 
-class _Choice(Struct, gc=False):
-    message: Item
+class _Choice(Struct, Generic[J], gc=False):
+    message: Item[J]
 
 
-class _Envelope(Struct, gc=False):
+class _Envelope(Struct, Generic[J], gc=False):
     id: str | int | None = None
-    messages: list[Item] | None = None
-    items: list[Item] | None = None
-    input: Raw = Raw()
-    output: Raw = Raw()
-    choices: list[_Choice] = []
-    trace: list[Step] | None = None
+    messages: list[Item[J]] | None = None
+    choices: list[_Choice[J]] = []
+    # Beside `messages`, these names may be the log's own, with any meaning.
+    items: J = NULL
+    input: J = NULL
+    output: J = NULL
+    trace: J = NULL
+    content: J = NULL
     timestamp: Time = None
     created_at: Time = None
     created: Time = None
@@ -43,9 +48,20 @@ class _Envelope(Struct, gc=False):
     type: Any = None
 
 
-_envelope = msgspec.json.Decoder(_Envelope).decode
-_item = msgspec.json.Decoder(Item).decode
-_items = msgspec.json.Decoder(list[Item] | str | None).decode
+class _Named(Struct, gc=False):
+    id: str | int
+
+
+def _reader(kind: Any) -> Callable[[Any], Any]:
+    """Reads a `kind` from JSON that is still text, or is parsed already."""
+    raw, parsed = (kind[Raw], kind[Any]) if getattr(kind, "__parameters__", ()) else (kind, kind)
+    decode = msgspec.json.Decoder(raw).decode
+    return lambda json: decode(json) if type(json) is Raw else msgspec.convert(json, parsed)
+
+
+_envelope, _item, _named, _data = map(_reader, (_Envelope, Item, _Named, Any))
+_items = _reader(list[Item[J]] | str | None)  # type: ignore[valid-type]
+_steps = _reader(list[Step[J]])  # type: ignore[valid-type]
 
 
 def read_transcripts(
@@ -53,17 +69,17 @@ def read_transcripts(
 ) -> Iterator[Transcript | Unreadable]:
     """Streams a file, or stdin for "-". `fields` are the transcripts' own keys to keep."""
     file = "<stdin>" if path == "-" else path
-    pick = _picker(fields)
-    loose: list[Item] = []
+    picked = _picker(fields)
+    loose: list[Item[Any]] = []
     start = count = 0
     try:
-        with closing(read_bytes(path, progress)) as blocks:
-            for count, (line, row) in enumerate(_rows(path, blocks), start=1):
+        with closing(read_text(path, progress)) as text:
+            for count, (line, row) in enumerate(_rows(path, text), start=1):
                 place, unnamed = f"{file}, line {line}", f"{file}:{count}"
                 try:
-                    found: Transcript | Item | Unreadable = _read(row, place, unnamed, pick)
+                    found: Transcript | Item[Any] | Unreadable = _read(row, place, unnamed, picked)
                 except _MISREAD as error:
-                    found = Unreadable(_id_in(row) or unnamed, place, _cause(error))
+                    found = Unreadable(_id_in(row) or unnamed, place, _cause(error, row))
                 if isinstance(found, Item):
                     loose.append(found)
                     start = start or line
@@ -76,41 +92,57 @@ def read_transcripts(
         elif not count:
             raise InputError("there are no transcripts in it")
     except InputError as error:
-        place = f"{file}, line {error.line}" if isinstance(error, LineError) else file
-        rest = "; the rest of the file was not read" if count or loose else ""
-        yield Unreadable(file, place, f"{error}{rest}")
+        rest = "; the rest of the file was not read" if count else ""
+        yield Unreadable(file, place_of(error, file), f"{error}{rest}")
 
 
 def _read(
-    row: bytes, place: str, unnamed: str, pick: Callable[[bytes], dict[str, Any]]
-) -> Transcript | Item:
-    if row.startswith(b"["):
-        row = b'{"messages":%b}' % row
+    row: Row, place: str, unnamed: str, picked: Callable[[Row], dict[str, Any]]
+) -> Transcript | Item[Any]:
     found = _envelope(row)
-    items = found.messages if found.items is None else found.items
-    if items is not None:
-        events = formats.from_items(items + [choice.message for choice in found.choices])
-    elif found.trace is not None:
-        events = list(formats.from_trace(found.trace))
-    elif found.role or (isinstance(found.type, str) and not (found.input and found.output)):
-        return _item(row)
-    elif found.input or found.output:
-        events = formats.from_items(_listed(found.input) + _listed(found.output, "assistant"))
-    else:
-        raise InputError("expected `messages`, `items`, `input` and `output`, or `trace`")
-    if not events and found.trace is None:
+    given = {key: json for key in _SOURCES if (json := getattr(found, key)) not in (NULL, None)}
+    events: list[Event] = []
+    items, traced = found.messages, False
+    if items is None:
+        if "items" in given:
+            items = _listed(given, "items")
+        elif traced := "trace" in given:
+            events, items = list(formats.from_trace(_part(_steps, given, "trace"))), []
+        elif found.role or (isinstance(found.type, str) and not {"input", "output"} <= {*given}):
+            item: Item[Any] = _item(row)
+            return item
+        elif "input" in given or "output" in given:
+            items = _listed(given, "input") + _listed(given, "output", "assistant")
+        else:
+            raise InputError("expected `messages`, `items`, `input` and `output`, or `trace`")
+    for key, json in given.items():
+        if formats.has_calls(_data(json)):
+            raise InputError(f"{key}: it has calls apart from the conversation; put them in it")
+    events += formats.from_items(items + [choice.message for choice in found.choices])
+    if not (events or traced):
         raise InputError("it has no messages")
-    time = found.timestamp if found.timestamp is not None else found.created_at or found.created
-    id = unnamed if found.id is None else str(found.id)
-    return Transcript(id, place, events, pick(row), None if time is None else formats.millis(time))
+    times = (found.timestamp, found.created_at, found.created)
+    at = next((formats.millis(time) for time in times if time is not None), None)
+    return Transcript(
+        unnamed if found.id is None else str(found.id), place, events, picked(row), at
+    )
 
 
-def _listed(json: bytes | Raw, role: str = "user") -> list[Item]:
-    items = _items(json) if json else None
+def _part(read: Callable[[Any], Any], given: dict[str, Any], key: str) -> Any:
+    """Takes it out of `given`."""
+    try:
+        return read(given.pop(key, None))
+    except msgspec.ValidationError as error:
+        cause = reword(str(error), _Envelope)
+        raise InputError(f"{key}{'' if cause.startswith('[') else ': '}{cause}") from None
+
+
+def _listed(given: dict[str, Any], key: str, role: str = "user") -> list[Item[Any]]:
+    items = _part(_items, given, key)
     return [Item(role, items)] if isinstance(items, str) else items or []
 
 
-def _picker(fields: Collection[str]) -> Callable[[bytes], dict[str, Any]]:
+def _picker(fields: Collection[str]) -> Callable[[Row], dict[str, Any]]:
     """Reads these keys of a row, and builds nothing of the rest."""
     keys = {f"field{number}": key for number, key in enumerate(dict.fromkeys(fields))}
     if not keys:
@@ -119,55 +151,48 @@ def _picker(fields: Collection[str]) -> Callable[[bytes], dict[str, Any]]:
         shape = msgspec.defstruct("Fields", [(n, Any, msgspec.UNSET) for n in keys], rename=keys)
     except ValueError:
         raise InputError("a field's name cannot hold quotes or control characters") from None
-    decoder = msgspec.json.Decoder(shape)
-    return lambda row: msgspec.to_builtins(decoder.decode(row))
+    read = _reader(shape)
+    return lambda row: msgspec.to_builtins(read(row))
 
 
-def _rows(path: str, blocks: Iterator[bytes]) -> Iterator[Row]:
+def _rows(path: str, text: Iterator[str]) -> Iterator[tuple[int, Row]]:
     """JSON Lines is cut at its line ends, which is fast, and confines a mistake to its line."""
-    start = b""
-    for block in blocks:
-        start = (start + block).removeprefix(BOM_UTF8)
-        if b"\n" in start.lstrip() or start.lstrip()[:1] == b"[" or len(start) > MAX_ROW:
+    if not path.lower().endswith((".jsonl", ".ndjson")):
+        start, by_line = _first_line(text)
+        text = chain(start, text)
+        if not by_line:
+            yield from read_json(checked(text), MAX_TRANSCRIPT)
+            return
+    for number, line in enumerate(lines(text, MAX_TRANSCRIPT), start=1):
+        if line := line.lstrip():
+            yield number, Raw(f'{{"messages":{line}}}' if line[0] == "[" else line)
+
+
+def _first_line(text: Iterator[str]) -> tuple[list[str], bool]:
+    """The pieces that it took to tell whether the first line is a whole object, and the answer."""
+    start, size, opening = [], 0, ""
+    for piece in text:
+        start.append(piece)
+        size += len(piece)
+        piece = piece if opening else piece.lstrip()
+        opening = opening or piece[:1]
+        if "\n" in piece or opening == "[" or size > MAX_TRANSCRIPT:
             break
-    blocks = chain(filter(None, [start]), blocks)
-    first = start.lstrip().partition(b"\n")[0]
-    named = path.lower().endswith((".jsonl", ".ndjson")) and b"\0" not in start[:4]  # Not UTF-16.
-    if named or (first.startswith(b"{") and _is_json(first)):
-        return _lines(blocks)
-    return ((line, to_json(data)) for line, data in read_json(decode(blocks)))
-
-
-def _lines(blocks: Iterable[bytes]) -> Iterator[Row]:
-    number, rest = 0, b""
-    for block in chain(blocks, [b"\n"]):
-        start = 0
-        while end := block.find(b"\n", start) + 1:
-            line = rest + block[start:end]
-            number, rest, start = number + 1, b"", end
-            if not line.isspace():
-                yield number, line.lstrip()
-        rest += block[start:]
-        if len(rest) > MAX_ROW:
-            raise LineError(number + 1, TOO_LONG)
-
-
-def _is_json(text: bytes) -> bool:
     with suppress(*_MISREAD):
-        return bool(msgspec.json.decode(text, type=Raw))
-    return False
+        msgspec.json.decode("".join(start).lstrip().partition("\n")[0], type=Raw)
+        return start, opening == "{"
+    return start, False
 
 
-def _id_in(row: bytes) -> str | None:
-    with suppress(*_MISREAD, KeyError):
-        id = msgspec.json.decode(msgspec.json.decode(row, type=dict[str, Raw])["id"])
-        return str(id) if isinstance(id, str | int) else None
+def _id_in(row: Row) -> str | None:
+    with suppress(*_MISREAD):
+        return str(_named(row).id)
     return None
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, UnicodeError):
-        return "not readable as text; save the file as UTF-8"
+def _cause(error: Exception, row: Row) -> str:
+    if isinstance(row, Raw) and b"\0" in bytes(row):
+        return NOT_TEXT
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
     if isinstance(error, msgspec.ValidationError):

@@ -5,6 +5,7 @@ takes from limits even if it would have been blocked, and no ending cuts the rep
 """
 
 import re
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
@@ -23,7 +24,7 @@ from peaslab.core.totals import Totals, claims
 from peaslab.core.values import convert, decoder
 from peaslab.core.verdicts import Allow, Ask
 
-FAILED = r'\s*(?:(?i:error)|\{\s*"error"\s*:\s*["{])'
+FAILED = r'\s*(?:(?i:error)(?![a-zA-Z_])|\{\s*"error"\s*:\s*(?:"[^"]|\{\s*"|true))'
 """How a failed call's result starts, where the format has no flag for it."""
 
 Outcome: TypeAlias = Literal["ok", "failed", "unknown"]
@@ -91,7 +92,7 @@ class Auditor:
             raise InputError(f"the task cannot start: {begun.end.message}")
         audit = Audit(transcript, request, begun.facts)
         totals = self.shared or Totals()
-        waiting: dict[str | None, list[Judged | Called]] = {}
+        waiting: dict[str | None, deque[Judged | Called]] = {}
         turns: dict[str | None, int] = {}
         index = -1
         for event in transcript.events:
@@ -99,7 +100,7 @@ class Auditor:
                 index += 1
                 # An id that comes up in a later turn no longer stands for an unanswered call.
                 if turns.get(event.id) != event.turn:
-                    turns[event.id], waiting[event.id] = event.turn, []
+                    turns[event.id], waiting[event.id] = event.turn, deque()
                 if event.name in self.ignore:
                     waiting[event.id].append(event)
                 else:
@@ -108,7 +109,7 @@ class Auditor:
             elif type(event) is Answered:
                 if not (calls := waiting.get(event.id)):
                     audit.warnings.append(("a result belongs to no call", f"its id is {event.id}"))
-                elif type(call := calls.pop(0)) is Judged:
+                elif type(call := calls.popleft()) is Judged:
                     self._follow(audit, call, event, totals)
             elif type(event) is Said and event.by == "user" and plan.on_message:
                 before = core.Episode("", None, audit.facts)

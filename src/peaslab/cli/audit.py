@@ -16,7 +16,7 @@ from peaslab.cli import options
 from peaslab.cli.terminal import Exit, Progress, clean, json_lines, progress, say, table
 from peaslab.core.errors import InputError
 from peaslab.core.values import to_json
-from peaslab.files.code import apart, load_task
+from peaslab.files.code import load_task
 
 SHOWN = 10
 """Transcripts for people: the first that have anything to show."""
@@ -93,11 +93,8 @@ def command(
             task, now=now, requests=known, ignore=ignore, failed=failed, shared=shared_limits
         )
 
-    old = None
-    if baseline or baseline_set:
-        with apart():
-            old = auditor(baseline or spec, baseline_set)
     new = auditor(spec, settings)
+    old = auditor(baseline or spec, baseline_set) if baseline or baseline_set else None
     fields = [*new.fields, *(old.fields if old else ()), *(path.split(".")[0] for path in by)]
     tally, shown = Tally(new.plan, by), 0
     if html:
@@ -136,7 +133,9 @@ def command(
         write_html(page.document(), html)
     if not as_json:
         _summarise(tally, 0 if show_all else shown - SHOWN)
-    return Exit.BAD_INPUT if tally.unreadable else Exit.FAILED if tally.blocked else Exit.OK
+    if tally.unreadable:
+        return Exit.BAD_INPUT
+    return Exit.FAILED if tally.blocked else Exit.INCONCLUSIVE if tally.with_warnings else Exit.OK
 
 
 def _transcripts(

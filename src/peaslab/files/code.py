@@ -1,7 +1,6 @@
 """Finds tasks, policies and tools by the names that people type."""
 
 import importlib
-import importlib.util
 import inspect
 import sys
 from collections.abc import Iterator, Mapping
@@ -16,6 +15,7 @@ from peaslab.core.errors import InputError, explain, suggest
 from peaslab.core.hooks import Mistake, annotations
 from peaslab.core.task import Task
 from peaslab.core.values import convert, parse_json
+from peaslab.files.modules import import_file, search
 
 BUILT_IN = {name: f"peaslab.lab.{name}" for name in ("maintenance", "freshness", "workorder")}
 
@@ -60,38 +60,20 @@ def load_object(spec: str, default: str) -> Any:
 
 
 def load_module(where: str) -> ModuleType:
-    """A file is imported as Python would import it from its own folder, so that a policy's
-    `from task import Refund` gets the very classes that the task has."""
-    if not where.endswith(".py"):
-        _search(Path.cwd(), first=False)
-        with _blaming(where):
-            return importlib.import_module(where)
-    path = Path(where).resolve()
-    if not path.is_file():
+    """A file is loaded once, so that a policy's `from task import Refund` gets the very classes
+    that the task has."""
+    if where.endswith(".py") and not Path(where).is_file():
         raise InputError(f"{where}: no such file")
-    name = path.stem
-    while name in sys.modules or name in sys.stdlib_module_names:
-        if getattr(sys.modules.get(name), "__file__", None) == str(path):
-            return sys.modules[name]
-        name += "_"
-    _search(path.parent, first=True)
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        with _blaming(where):
-            # From source: cached bytecode misses an edit of equal length within one second.
-            exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except InputError:
-        del sys.modules[name]
-        raise
-    return module
+    with _blaming(where):
+        if where.endswith(".py"):
+            return import_file(Path(where).resolve())
+        search(Path.cwd())
+        return importlib.import_module(where)
 
 
 @contextmanager
 def apart() -> Iterator[None]:
-    """What is loaded in here is forgotten afterwards. Two versions of a task may each have a
-    `guards.py` beside them, and the second must not be given the first one's."""
+    """What is loaded in here is forgotten afterwards."""
     modules, path = set(sys.modules), list(sys.path)
     try:
         yield
@@ -103,11 +85,6 @@ def apart() -> Iterator[None]:
             if home in folders:
                 del sys.modules[name]
         sys.path[:] = path
-
-
-def _search(folder: Path, first: bool) -> None:
-    if str(folder) not in sys.path:
-        sys.path.insert(0 if first else len(sys.path), str(folder))
 
 
 def _is_own(value: Any, module: ModuleType) -> bool:

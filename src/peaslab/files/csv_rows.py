@@ -14,7 +14,7 @@ from typing import Any
 from peaslab.core.errors import InputError
 from peaslab.files.cells import parser
 from peaslab.files.columns import Builder, Columns, builder
-from peaslab.files.text import MAX_ROW, TOO_LONG, LineError, quoted
+from peaslab.files.text import MAX_ROW, LineError, lines, quoted, too_long
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 100
@@ -28,14 +28,14 @@ def read_csv(
     """Each row's data, with the line where it starts."""
     # The csv module has one limit for the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_ROW))
-    columns, lines = Columns(kind, extra), _lines(text)
-    head = _head(lines)
+    columns, rest = Columns(kind, extra), lines(text, MAX_ROW)
+    head = _head(rest)
     separators = SEPARATORS
     if stated := re.match(r'"?sep=(.)"?[,;\t ]*$', head[0], re.IGNORECASE):
         separators, head[0] = stated[1].strip('" ') or SEPARATORS, "\n"
     separator, top = _find_header(head, separators, columns)
 
-    records = _records(chain(head[top:], lines), separator, top + 1)
+    records = _records(chain(head[top:], rest), separator, top + 1)
     line, header = next(records)
     try:
         places = columns.place(header)
@@ -66,23 +66,6 @@ def read_csv(
         except InputError as error:
             raise LineError(line, error) from None
         yield line, data
-
-
-def _lines(text: Iterator[str]) -> Iterator[str]:
-    count = size = 0
-    unfinished: list[str] = []
-    for piece in text:
-        *whole, rest = piece.split("\n")
-        if whole:
-            whole[0] = "".join([*unfinished, whole[0]])
-            count, size, unfinished = count + len(whole), 0, []
-            yield from [f"{line}\n" for line in whole]
-        unfinished.append(rest)
-        size += len(rest)
-        if size > MAX_ROW:
-            raise LineError(count + 1, TOO_LONG)
-    if size:
-        yield "".join(unfinished)
 
 
 def _head(lines: Iterator[str]) -> list[str]:
@@ -148,7 +131,7 @@ def _records(lines: Iterable[str], separator: str, first: int) -> Iterator[tuple
             opens_row = not size
             size += len(text)
             if size > MAX_ROW + 1:
-                raise LineError(line, TOO_LONG if opens_row else f"{TOO_LONG}; {_UNCLOSED}")
+                raise LineError(line, too_long(MAX_ROW) + ("" if opens_row else f"; {_UNCLOSED}"))
             # A strict reader takes no spaces after a closing quote.
             yield padded.sub(r"\1", text) if opens_row and '" ' in text else text
 

@@ -12,14 +12,14 @@ from typing import Any
 from peaslab.core.errors import InputError
 from peaslab.core.values import JSON_SPACE, scan_json
 from peaslab.files.json_errors import locate
-from peaslab.files.text import MAX_ROW, TOO_LONG, LineError, quoted
+from peaslab.files.text import LineError, quoted, too_long
 
 _mark = re.compile(f"[^{JSON_SPACE}]")
 
 
-def read_json(text: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object, with the line where it starts."""
-    window = _Window(text)
+def read_json(text: Iterator[str], limit: int) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object, with the line where it starts. `limit` is the longest, in characters."""
+    window = _Window(text, limit)
     if window.peek() != "[":
         while window.peek():
             yield window.row()
@@ -39,8 +39,8 @@ def read_json(text: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 class _Window:
-    def __init__(self, pieces: Iterator[str]) -> None:
-        self.pieces = pieces
+    def __init__(self, pieces: Iterator[str], limit: int) -> None:
+        self.pieces, self.limit = pieces, limit
         self.text = ""
         self.at = 0
         self.line = 1  # The line of `at`.
@@ -65,15 +65,15 @@ class _Window:
                 break
             except JSONDecodeError as error:
                 if _cut_short(error):
-                    if len(self.text) - self.at > MAX_ROW:
-                        raise LineError(line, TOO_LONG) from None
+                    if len(self.text) - self.at > self.limit:
+                        raise LineError(line, too_long(self.limit)) from None
                     if self._grow():
                         continue
                 raise locate(error, self.text, self.at, line) from None
             except InputError as error:
                 raise locate(error, self.text, self.at, line) from None
-        if end - self.at > MAX_ROW:
-            raise LineError(line, TOO_LONG)
+        if end - self.at > self.limit:
+            raise LineError(line, too_long(self.limit))
         self._move(end)
         return line, data
 
@@ -96,7 +96,7 @@ class _Window:
         for piece in self.pieces:
             pieces.append(piece)
             size += len(piece)
-            if size > min(8 * len(kept), MAX_ROW) or (first_line and "\n" in piece):
+            if size > min(8 * len(kept), self.limit) or (first_line and "\n" in piece):
                 break
         if size == len(kept):
             return False

@@ -10,7 +10,7 @@ from peaslab.core.errors import InputError
 from peaslab.core.values import Value
 from peaslab.files.csv_rows import read_csv
 from peaslab.files.json_rows import read_json
-from peaslab.files.text import MAX_ROW, LineError, read_text
+from peaslab.files.text import MAX_ROW, checked, place_of, read_text
 
 
 class Row(Value):
@@ -42,20 +42,18 @@ def read_rows(
     file = "<stdin>" if path == "-" else path
     last = nth = 0
     try:
-        with closing(read_text(path, progress)) as rest:
-            start = _start(rest)
+        with closing(read_text(path, progress)) as pieces:
+            start = _start(rest := checked(pieces))
             text = chain(start, rest)
             if kind is None or _is_json(path.lower(), start[-1].lstrip()):
-                rows = read_json(text)
+                rows = read_json(text, MAX_ROW)
             else:
                 rows = read_csv(text, kind, extra)
             for line, data in rows:
                 last, nth = line, nth + 1 if line == last else 1
                 yield Row(file, line, data, nth)
-    except LineError as error:
-        raise InputError(f"{file}, line {error.line}: {error}") from None
     except InputError as error:
-        raise InputError(f"{file}: {error}") from None
+        raise InputError(f"{place_of(error, file)}: {error}") from None
     if not last:
         raise InputError(f"{file}: there are no rows in it")
 

@@ -2,21 +2,22 @@
 
 import codecs
 import io
-import json
 import sys
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 from peaslab.core.errors import InputError
 
 CHUNK = 2**18
 MAX_ROW = 2**24
 """In characters. Readers hold one row at a time, so this bounds their memory."""
-TOO_LONG = "this row is longer than the limit of 16 MiB"
+NOT_TEXT = "not readable as text; save the file as UTF-8 (in Excel, CSV UTF-8)"
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# No text file has a NUL, so it can mark bad bytes for a reader that knows which line it is on.
+codecs.register_error("peaslab-nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
 
 
 class LineError(InputError):
@@ -27,19 +28,17 @@ class LineError(InputError):
         self.line = line
 
 
+def place_of(error: InputError, file: str | Path) -> str:
+    return f"{file}, line {error.line}" if isinstance(error, LineError) else str(file)
+
+
 def read_text(path: str, progress: Callable[[int], None] | None) -> Generator[str, None, None]:
     """Pieces of text, each as soon as it has arrived."""
-    with closing(read_bytes(path, progress)) as blocks:
-        yield from decode(blocks)
-
-
-def read_bytes(path: str, progress: Callable[[int], None] | None) -> Generator[bytes, None, None]:
+    if path == "-" and sys.stdin is None:
+        return
     try:
-        if path != "-":
-            with Path(path).open("rb") as stream:
-                yield from _blocks(stream, progress)
-        elif sys.stdin is not None:
-            yield from _blocks(cast(io.BufferedIOBase, sys.stdin.buffer), progress)
+        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as stream:
+            yield from decode(_blocks(stream, progress))
     except FileNotFoundError:
         raise InputError("no such file") from None
     except OSError as error:
@@ -47,43 +46,69 @@ def read_bytes(path: str, progress: Callable[[int], None] | None) -> Generator[b
         raise InputError(cause or str(error)) from None
 
 
+def read_whole(path: Path) -> str:
+    try:
+        return "".join(checked(read_text(str(path.absolute()), None)))
+    except InputError as error:
+        raise InputError(f"{place_of(error, path)}: {error}") from None
+
+
+def decode(blocks: Iterable[bytes]) -> Iterator[str]:
+    """UTF-8, or UTF-16 after its byte order mark. Bytes that are neither become NULs."""
+    blocks, start = filter(None, blocks), b""
+    while len(start) < 2 and (more := next(blocks, b"")):
+        start += more
+    wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    codec = codecs.getincrementaldecoder("utf-16" if wide else "utf-8-sig")("peaslab-nul")
+    decoder = io.IncrementalNewlineDecoder(codec, translate=True)
+    for block in chain([start], blocks, [b""]):
+        if text := decoder.decode(block, final=not block):
+            yield text
+
+
+def checked(text: Iterable[str]) -> Iterator[str]:
+    """Ends with an error at the first line that is not text."""
+    line = 1
+    for piece in text:
+        if "\0" in piece:
+            if good := piece[: piece.rfind("\n", 0, piece.index("\0")) + 1]:
+                yield good
+            raise LineError(line + good.count("\n"), NOT_TEXT)
+        line += piece.count("\n")
+        yield piece
+
+
+def lines(text: Iterable[str], limit: int) -> Iterator[str]:
+    count = size = 0
+    unfinished: list[str] = []
+    for piece in text:
+        start = 0
+        while end := piece.find("\n", start) + 1:
+            line, start, count = piece[start:end], end, count + 1
+            if unfinished:
+                line, unfinished, size = "".join([*unfinished, line]), [], 0
+            yield line
+        unfinished.append(piece[start:])
+        size += len(piece) - start
+        if size > limit:
+            raise LineError(count + 1, too_long(limit))
+    if size:
+        yield "".join(unfinished)
+
+
+def too_long(limit: int) -> str:
+    return f"this row is longer than the limit of {limit // 2**20} MiB"
+
+
 def quoted(text: str) -> str:
     """A piece of the file, short enough for a message."""
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 
-def _blocks(stream: io.BufferedIOBase, progress: Callable[[int], None] | None) -> Iterator[bytes]:
+def _blocks(stream: Any, progress: Callable[[int], None] | None) -> Iterator[bytes]:
     done = 0
     while block := stream.read1(CHUNK):
         done += len(block)
         if progress:
             progress(done)
         yield block
-
-
-def decode(blocks: Iterator[bytes]) -> Iterator[str]:
-    block = b""
-    while len(block) < 4 and not block.endswith(b"}\n") and (more := next(blocks, b"")):
-        block += more  # Four bytes tell the encoding, but a whole row must not wait for them.
-    if block.startswith(_WORKBOOKS):
-        raise InputError("this is a workbook or an archive, not text; save it as CSV UTF-8")
-    codec = codecs.getincrementaldecoder(json.detect_encoding(block))()
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    line = 1
-    while True:
-        try:
-            text = newlines.decode(codec.decode(block, final=not block), final=not block)
-        except UnicodeDecodeError as error:
-            good = error.object[: error.start].decode(error.encoding, "replace")
-            line += newlines.decode(good, final=True).count("\n")
-            cause = "not readable as text; save the file as UTF-8 (in Excel, CSV UTF-8)"
-            raise LineError(line, cause) from None
-        if "\0" in text:
-            line += text.count("\n", 0, text.index("\0"))
-            raise LineError(line, "binary data, not text; save the file as UTF-8 JSON or CSV")
-        line += text.count("\n")
-        if text:
-            yield text
-        if not block:
-            return
-        block = next(blocks, b"")
