@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from mutations import altered, damaged
 
 from peaslab import InputError
 from peaslab.audit.formats import millis
+from peaslab.audit.replay import Auditor
 from peaslab.audit.transcript import Answered, Called, Said, Transcript, Unreadable
 
 ARGS, OPEN = '{"door": "a"}', '{"open": true}'
@@ -141,18 +141,75 @@ def test_what_is_no_time(time):
         millis(time)
 
 
-WORDS = "messages input output trace role type content tool_calls function name arguments user "
-WORDS += "tool assistant tool_use tool_result function_call timestamp id text proposed outcome"
-words = st.sampled_from(WORDS.split())
-junk = st.recursive(
-    words | st.none() | st.integers(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner, max_size=4),
-)
+STEP = {"proposed": "look", "args": {"door": "a"}, "enforced": "look", "outcome": "ok", "result": 1}
+SAMPLES = {
+    "chat": {"id": "t", "created": 1, "messages": CHAT},
+    "old chat": {"messages": OLD_CHAT[:1], "choices": [{"message": m} for m in OLD_CHAT[1:]]},
+    "anthropic": {"messages": ANTHROPIC},
+    "items": {"items": RESPONSES},
+    "response": {"input": "Hi", "output": RESPONSES[1:]},
+    "trace": {"trace": [STEP]},
+}
 
 
-@settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
-@given(junk)
-def test_junk_is_read_or_reported(read, data):
-    for row in (data, {"messages": [data]}, {"messages": [{"role": "user", "content": [data]}]}):
+@pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
+def test_a_damaged_line_is_read_or_reported_and_spares_the_next(read, doors, sample):
+    for line in damaged(json.dumps(sample).encode()):
+        *found, last = read(GOOD, line + b"\n", GOOD)[1:]
+        for each in found:
+            if isinstance(each, Transcript):
+                Auditor(doors).audit(each)
+        # A piece of the line may be a bare message, which is told last.
+        assert last.id == "good" or last.id.endswith("log.jsonl")
+
+
+@pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
+def test_an_altered_transcript_reads_the_same_on_a_line_and_in_a_list(read, sample):
+    def events(found):
+        return [[*map(unspaced, each.events)] for each in found if isinstance(each, Transcript)]
+
+    def unspaced(event):
+        return repr(event).replace(" ", "")
+
+    for row in altered(sample):
         [found] = read(row)
-        assert isinstance(found, Transcript | Unreadable)
+        assert events([found]) == events(read([row], name="log.json"))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"messages": [USER], "output": RESPONSES[1:]},
+        {"messages": [USER], "items": RESPONSES},
+        {"messages": [USER], "trace": [STEP]},
+        {"messages": [USER], "role": "assistant", "content": [USE]},
+        {"items": [USER], "output": RESPONSES[1:]},
+        {"input": "Hi", "choices": [{"message": CHAT[1]}]},
+        {"messages": [{"role": "assistant", **RESPONSES[2]}]},
+        {"messages": [{"role": "tool", "content": [USE]}]},
+        {"messages": [CHAT[1] | {"role": "tool"}]},
+        {"messages": [{"role": "assistant", "content": [{"type": "function", **FUNCTION}]}]},
+        {"messages": [{"role": "assistant", "content": "", "toolCalls": [FUNCTION]}]},
+        {"messages": [{"role": "assistant", "content": "", "parts": [{"functionCall": FUNCTION}]}]},
+        {"messages": [{"role": "assistant", "content": "", "additional_kwargs": CHAT[1]}]},
+    ],
+)
+def test_a_call_in_an_odd_place_is_never_passed_over(read, row):
+    [found] = read(row)
+    assert isinstance(found, Unreadable) or Called in map(type, found.events)
+
+
+def test_a_result_whose_records_have_a_type_and_a_text_is_still_data(read):
+    notes = [{"type": "note", "text": "Fragile."}]
+    [found] = read({"items": [*RESPONSES[:3], RESPONSES[3] | {"output": notes}]})
+    assert json.loads(found.events[-1].text) == notes
+
+
+def test_a_logs_own_fields_may_have_the_names_of_other_formats(read):
+    [found] = read(GOOD | {"items": ["tea"], "trace": "4bf9", "output": "Done."}, fields=["items"])
+    assert (gist(found), found.fields) == (GIST, {"items": ["tea"]})
+
+
+@pytest.mark.parametrize("name", ["log.json", "log.jsonl"])
+def test_a_transcript_may_be_longer_than_a_case(read, name):
+    assert [*map(gist, read(GOOD | {"image": "x" * (2**24 + 2**19)}, name=name))] == [GIST]

@@ -60,6 +60,20 @@ def test_a_flag_or_a_pattern_marks_a_failure(audit):
     assert blocks(flagged) == blocks(matched) == [(1, "shut")]
 
 
+@pytest.mark.parametrize(
+    ("output", "outcome"),
+    [
+        ("Errors: none", "ok"),
+        ({"error": "", "id": 1}, "ok"),
+        ({"error": "down", "code": 1}, "failed"),
+        ({"error": True}, "failed"),
+    ],
+)
+def test_what_looks_like_a_failure(audit, output, outcome):
+    answer = {"type": "function_call_output", "call_id": "x", "output": output}
+    assert audit([calls(pay(1)), answer])[0].calls[0].outcome == outcome
+
+
 def test_a_blocked_call_that_acted_still_teaches(audit):
     [found] = audit([calls(enter()), result("b"), calls(enter("b"))])
     assert (blocks(found), found.blocked[0].outcome) == ([(0, "shut")], "ok")

@@ -34,6 +34,20 @@ def test_nothing_blocked_exits_0(peas):
     assert peas("audit", AIRLINE, "-", input=CLEAN).returncode == 0
 
 
+def test_a_transcript_that_was_followed_in_part_is_not_clean(peas):
+    row = json.loads(CLEAN)
+    row["messages"].append({"role": "tool", "tool_call_id": "unseen", "content": "Cancelled."})
+    assert peas("audit", AIRLINE, "-", input=json.dumps(row)).returncode == 3
+
+
+def test_one_id_cannot_have_two_requests(peas, tmp_path):
+    rows = [{"id": "a", "hasLocation": has, "requestedAction": "send"} for has in (True, False)]
+    (tmp_path / "requests.json").write_text(json.dumps(rows))
+    done = peas("audit", "freshness", CHATS, "--requests", tmp_path / "requests.json")
+    assert (done.returncode, done.stdout) == (4, "")
+    assert "line 1, object 2: id: an earlier, different request" in done.stderr
+
+
 def test_what_cannot_be_read_exits_4_after_the_rest(peas):
     text = f'{BLOCKED}\n{{"id": "odd", "messages": 1}}\n{CLEAN}'
     done = peas("audit", AIRLINE, "missing.json", "-", "--json", input=text)

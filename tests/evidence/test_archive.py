@@ -3,11 +3,9 @@ import stat
 import struct
 import warnings
 import zipfile
-from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from mutations import damaged
 
 from peaslab import InputError
 from peaslab.evidence.archive import pack, to_zip, unpack
@@ -49,6 +47,17 @@ def test_an_archive_that_would_not_reproduce_is_not_made(desk):
     desk.add("review.toml", 'sources = ["flag"]')
     desk.update()
     assert "review/flag" in packed(desk)
+
+
+def test_a_file_that_was_read_is_not_handed_over_unless_it_is_named(desk):
+    desk.write(".env", "KEY=private")
+    desk.add("pay.py", "import os; os.path.exists('.env') and open('.env').close()")
+    desk.update()
+    with pytest.raises(InputError, match=r"does not name:\s+\.env"):
+        packed(desk)
+    desk.add("review.toml", 'unhashed = [".env"]')
+    desk.update()
+    assert b"KEY=private" not in to_zip(packed(desk))
 
 
 @pytest.mark.parametrize("name", ["../x", "review/../../x", "review/..", "/x", "C:/x", "x.py"])
@@ -94,16 +103,14 @@ def test_nothing_is_overwritten(tmp_path):
         unpack(tmp_path / "in.zip", tmp_path)
 
 
-def test_a_damaged_archive_is_bad_input_or_unpacks_intact(tmp_path_factory):
-    good = to_zip({RECORD: b"{}"})
-
-    @settings(derandomize=True, deadline=None, database=None, max_examples=400)
-    @given(st.integers(0, len(good) - 1), st.integers(0, 255))
-    def check(place, byte):
-        folder = tmp_path_factory.mktemp("damaged")
-        (folder / "in.zip").write_bytes(good[:place] + bytes([byte]) + good[place + 1 :])
-        with suppress(InputError):
-            unpack(folder / "in.zip", folder / "out")
-            assert (folder / "out" / RECORD).read_bytes() == b"{}"
-
-    check()
+def test_a_damaged_archive_is_bad_input_or_unpacks_intact(tmp_path):
+    files = {RECORD: b"{}", "review/é.py": b"x = 1"}
+    for number, sample in enumerate(damaged(to_zip(files))):
+        (tmp_path / "in.zip").write_bytes(sample)
+        out = tmp_path / str(number)
+        try:
+            names = unpack(tmp_path / "in.zip", out)
+        except InputError:
+            assert not out.exists()
+        else:
+            assert {name: (out / name).read_bytes() for name in names} == files

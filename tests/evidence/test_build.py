@@ -3,7 +3,9 @@ import re
 import pytest
 
 from peaslab import InputError
+from peaslab.evidence.document import document
 from peaslab.evidence.record import Summary, content
+from peaslab.report import to_markdown
 
 
 def test_what_a_record_holds(recorded):
@@ -84,3 +86,10 @@ def test_line_endings_count_in_binary_files_only(tmp_path, start, same):
     (tmp_path / "lf").write_bytes(start + b"\n")
     (tmp_path / "crlf").write_bytes(start + b"\r\n")
     assert (content(tmp_path / "lf") == content(tmp_path / "crlf")) is same
+
+
+def test_a_comparison_that_is_cut_short_never_says_that_nothing_is_new(desk):
+    desk.add("review.toml", 'baseline = "pay.py"\nverify.max_comparisons = 1')
+    report = document(desk.review())
+    assert "cut short" in report.verdict.detail
+    assert "Nothing was found" not in to_markdown(report)

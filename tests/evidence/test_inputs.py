@@ -67,12 +67,20 @@ def test_a_pattern_that_covers_the_record_still_reproduces(desk):
 
 
 def test_a_baseline_never_runs_on_the_candidates_helper(desk):
-    desk.add("pay.py", "import rates")
+    desk.edit("pay.py", "def task(amount: int = 60", "import rates\ndef task(amount=rates.AMOUNT")
     desk.write("old/pay.py", desk.read("pay.py"))
-    for name in ("rates.py", "old/rates.py"):
-        desk.write(name, "CAP = 1")
-    desk.add("review.toml", 'baseline = "old/pay.py"')
-    assert "old/rates.py" in desk.review().record.source_sha256
-    desk.write("rates.py", "CAP = 2")
-    with pytest.raises(InputError, match=r"rates\.py and old/rates\.py are both `import rates`"):
-        desk.review()
+    desk.write("rates.py", "AMOUNT = 60")
+    desk.write("old/rates.py", "AMOUNT = 61")
+    desk.write("test_pay.py", "import rates\ndef test_it(): assert rates.AMOUNT == 60")
+    desk.add("review.toml", 'baseline = "old/pay.py"\ntests = ["test_pay.py"]')
+    record = desk.review().record
+    rich = record.cases[0]
+    assert (rich.baseline.report["paid"], rich.candidate.report["paid"]) == (61, 60)
+    assert (record.tests[0].outcome, "old/rates.py" in record.source_sha256) == ("passed", True)
+
+
+def test_the_authors_code_is_not_given_the_reviewers_journal_or_agent(desk, monkeypatch):
+    for name in ("PEAS_JOURNAL", "SSH_AUTH_SOCK"):
+        monkeypatch.setenv(name, str(desk.folder / "unused"))
+        desk.add("pay.py", f"import os; assert {name!r} not in os.environ")
+    assert desk.review().decision == "REVIEW_REQUIRED"

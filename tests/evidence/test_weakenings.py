@@ -66,3 +66,26 @@ def test_what_the_candidate_comes_to_permit(desk):
     )
     desk.edit("review.toml", 'baseline = "before.py"', "")
     assert "baseline removed: pay" in desk.update().record.updates[-1].weakenings
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "named"),
+    [
+        ("pay.py", "SLACK = 0", "SLACK = 9", ("rule rewritten: never-overdrawn",)),
+        ("limits.py", "GRACE = 0", "GRACE = 9", ("rule rewritten: never-overdrawn",)),
+        ("limits.py", "a <= b", "a < 1 + b", ("rule rewritten: never-overdrawn",)),
+        ("limits.py", "OTHER = 0", "OTHER = 9", ()),
+        ("before.py", "short", "scant", ("baseline edited: before.py",)),
+    ],
+)
+def test_what_a_rule_or_the_comparison_leans_on(desk, file, old, new, named):
+    desk.write("before.py", desk.read("pay.py"))
+    desk.add("review.toml", 'baseline = "before.py"')
+    desk.write("limits.py", "GRACE = 0\nOTHER = 0\ndef fits(a, b): return a <= b + GRACE")
+    desk.edit(
+        "pay.py", RULE, "return all(limits.fits(n, purse.budget + SLACK) for n in [purse.paid])"
+    )
+    desk.add("pay.py", "import limits\nSLACK = 0")
+    desk.update()
+    desk.edit(file, old, new)
+    assert desk.update().record.updates[-1].weakenings == named

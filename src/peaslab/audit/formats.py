@@ -5,7 +5,8 @@ need are skipped unparsed. But whatever might be a tool call in a form that we d
 error, since to skip it would make the transcript look clean.
 """
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -23,6 +24,7 @@ J = TypeVar("J")
 _ABSENT: Any = Raw(b"{}")
 NULL: Any = Raw(b"null")
 _SPEAKERS = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
+_TOOL_WORD = re.compile("tool|call|function", re.IGNORECASE)
 _SECONDS_END = 10**11  # The year 5138 in seconds, and 1973 in milliseconds.
 
 
@@ -158,10 +160,8 @@ def _from_blocks(blocks: list[Block[Any]], by: str, turn: int, at: int | None) -
             yield Called(block.id, block.name, _encode(block.input), turn, at)
         elif kind.endswith("tool_result"):
             yield Answered(block.tool_use_id, _output(block.content), block.is_error or None)
-        elif any(word in kind.lower() for word in ("tool", "call", "function")):
-            raise InputError(f"cannot read a content block of type {quoted(kind)}")
-        elif block.text:
-            yield Said(by, block.text, at)
+        elif text := _text([block]):
+            yield Said(by, text, at)
 
 
 def _from_response_item(item: Item[Any], turn: int, at: int | None) -> Iterator[Event]:
@@ -181,7 +181,10 @@ def _from_response_item(item: Item[Any], turn: int, at: int | None) -> Iterator[
         )
 
 
-def _text(blocks: Iterable[Block[Any]]) -> str:
+def _text(blocks: Sequence[Block[Any]]) -> str:
+    for block in blocks:
+        if _TOOL_WORD.search(block.type):
+            raise InputError(f"cannot read a content block of type {quoted(block.type)}")
     return "".join(block.text or "" for block in blocks)
 
 
@@ -189,9 +192,9 @@ def _output(value: Any) -> str:
     """A result that may be text, content blocks, or plain data."""
     if isinstance(value, list):
         blocks = [part for part in value if isinstance(part, dict) and "type" in part]
-        texts = [block["text"] for block in blocks if isinstance(block.get("text"), str)]
-        if texts and len(blocks) == len(value):
-            return "".join(texts)
+        texts = [block.get("text") for block in blocks if str(block["type"]).endswith("text")]
+        if texts and len(blocks) == len(value) and all(isinstance(text, str) for text in texts):
+            return "".join(map(str, texts))
     return "" if value is None else _json(value)
 
 

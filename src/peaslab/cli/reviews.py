@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from peaslab.cli.stories import show_purposes
+from peaslab.cli.stories import show_purposes, show_story
 from peaslab.cli.terminal import Exit, progress, say, table
 from peaslab.cli.traces import show_trace
 from peaslab.core.values import readable
@@ -17,6 +17,9 @@ from peaslab.evidence.record import RECORD, Case, Run
 from peaslab.evidence.review import Review
 from peaslab.evidence.signers import read_signers
 from peaslab.report import Code, Section, Table
+from peaslab.report.words import count, finding
+from peaslab.verification.summary import bounds_table
+from peaslab.verification.verdict import Verification
 
 SHOWN = 10
 """Cases for people, of each kind: the first, and the first that the candidate fails."""
@@ -68,7 +71,7 @@ def show_evidence(done: Review) -> None:
     for case in shown:
         _show_case(case)
     show_section(document.newly(record))
-    show_section(document.verification(record))
+    _show_verification(record.verification)
     show_purposes(record.guards)
     for section in (document.irreversible, document.note, document.updates):
         show_section(section(record))
@@ -83,7 +86,7 @@ def show_failures(done: Review) -> None:
     for case in [case for case in done.record.cases if case.candidate.missed][:SHOWN]:
         _show_case(case)
     if (found := done.record.verification) is not None and found.violations:
-        show_section(document.verification(done.record))
+        _show_verification(found)
 
 
 def show_decision(done: Review) -> None:
@@ -100,8 +103,8 @@ def show_decision(done: Review) -> None:
         show_section(document.sign_off(done))
     say()
     _show_stored(done)
-    if weakened := document.weakened(record):
-        say(weakened, fg="yellow")
+    for caution in filter(None, (document.weakened(record), document.cut_short(record))):
+        say(caution, fg="yellow")
     found = record.verification
     verdict = "not run, with no rules" if found is None else found.verdict
     say(f"Verification: {verdict}. Tests: {document.test_count(record)}.")
@@ -129,6 +132,19 @@ def show_section(section: Section, indent: str = "") -> None:
                 say(indent + line)
         else:
             table([], [[block]], indent)
+
+
+def _show_verification(found: Verification | None) -> None:
+    if found is None:
+        show_section(document.UNVERIFIED)
+        return
+    say()
+    say(f"Verification: {found.verdict} ({count(found.states, 'state')})", bold=True)
+    if found.violations and (stored := found.violations[0].counterexample):
+        show_story(stored.cases, found.violations[0].steps)
+    notes = [*map(finding, found.violations), *(f"Warning: {text}" for text in found.warnings)]
+    table([], [[note] for note in notes])
+    table([], bounds_table(found.bounds))
 
 
 def _show_stored(done: Review) -> None:

@@ -59,6 +59,11 @@ def pack(done: Review, tick: Callable[[], None]) -> dict[str, bytes]:
             "\n  ".join(["the archive would hold sensitive values:", *done.exposed[:NAMED], *more])
             + f'\nUse invented ones, and declare them in {CONFIG}, as in made_up = ["test-*"].'
         )
+    if done.unlisted:  # Such as a `.env` that a library has read.
+        raise InputError(
+            "\n  ".join([f"the review read files that {CONFIG} does not name:", *done.unlisted])
+            + "\nAdd each to `sources` to hand it over, or to `unhashed` to keep it back."
+        )
     files = {f"{INSIDE}/{name}": content(done.folder / name) for name in done.files}
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         write_files(files, Path(scratch))

@@ -1,7 +1,6 @@
 """Runs all that a review runs, and makes the record. This is where the author's code is loaded."""
 
 import hmac
-import inspect
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,12 +16,13 @@ from peaslab.core.sensitive import HIDDEN, masked
 from peaslab.core.task import Task
 from peaslab.core.values import Value, convert, plain, to_json
 from peaslab.evidence.compare import Pair, compare
-from peaslab.evidence.config import Search, Subject, read_config
+from peaslab.evidence.config import Config, Search, Subject, read_config
 from peaslab.evidence.inputs import Inputs
 from peaslab.evidence.note import NOTE, read_note
 from peaslab.evidence.private import Hider, Survey
 from peaslab.evidence.record import SALT, Case, Record, Run, Summary, content
-from peaslab.evidence.suite import run_tests
+from peaslab.evidence.rules import wordings
+from peaslab.evidence.suite import SETTINGS, run_tests
 from peaslab.evidence.worker import Evidence, Job
 from peaslab.report import Ending, entry, hide_purposes, hide_verification
 from peaslab.simulation.cases import Example, read_cases
@@ -49,6 +49,7 @@ def gather(job: Job) -> Evidence:
     inputs = Inputs(folder, config.unhashed)
     tasks = [subject.load() for subject in config.subjects]
     candidate, baseline = tasks[0], tasks[1] if tasks[1:] else None
+    rules = wordings(candidate)  # Before any run can change what they name.
     for subject, task in zip(config.subjects, tasks, strict=True):
         _survey_world(task, (subject.code() or [subject.task])[0], survey)
 
@@ -64,7 +65,6 @@ def gather(job: Job) -> Evidence:
         comparison = compare(baseline, candidate, pairs, config.verify)
     tests, output = run_tests(config.tests, config.runner)
 
-    inputs.require_distinct(config.code)
     files = inputs.files([*config.files(folder), NOTE])
     survey.add_literals(files)
     exposed = survey.exposed(files, config.made_up)
@@ -96,7 +96,7 @@ def gather(job: Job) -> Evidence:
         tests=tests,
     )
     hide = Hider(survey.places, folder)
-    record = _hashed(hide(record), candidate, files, hide, _Hash(bool(exposed), job.salt))
+    record = _hashed(hide(record), candidate, rules, files, hide, _Hash(bool(exposed), job.salt))
 
     # Last, so that nothing of the reviewer's can reach the record.
     own = _trials(
@@ -112,6 +112,7 @@ def gather(job: Job) -> Evidence:
         test_output=hide(output),
         secrets=tuple(survey.places),
         exposed=exposed,
+        unlisted=_unlisted(files, config),
     )
 
 
@@ -131,14 +132,17 @@ class _Hash:
         return f"hmac:{hmac.new(self.salt, data, sha256).hexdigest()}" if self.salt else "no salt"
 
 
-def _hashed(record: Record, task: Task, files: list[str], hide: Hider, digest: _Hash) -> Record:
-    rules = {}
-    for rule in task.plan.always + task.plan.sometimes:
-        with suppress(OSError, TypeError):  # A partial or a callable object has no source.
-            rules[hide(rule.name)] = digest(inspect.getsource(rule.function).encode())
+def _unlisted(files: Sequence[str], config: Config) -> tuple[str, ...]:
+    listed = {Path(name) for name in (*config.files(Path()), NOTE, *SETTINGS)}
+    return tuple(name for name in files if not name.endswith(".py") and Path(name) not in listed)
+
+
+def _hashed(
+    record: Record, task: Task, rules: dict[str, str], files: list[str], hide: Hider, digest: _Hash
+) -> Record:
     return replace(
         record,
-        rule_sha256=rules,
+        rule_sha256={hide(name): digest(hide(text).encode()) for name, text in rules.items()},
         world_cases_sha256=digest(to_json(masked(tuple(world_of(task).cases)))),
         source_sha256={hide(name): digest(content(Path(name))) for name in files},
     )

@@ -12,6 +12,7 @@ from peaslab.core.task import Task
 from peaslab.core.values import Value, convert
 from peaslab.core.world import Fault
 from peaslab.files.code import BUILT_IN, load_object, load_task
+from peaslab.files.text import read_whole
 from peaslab.policies.llm import LLM
 from peaslab.policies.load import MODEL
 
@@ -63,9 +64,7 @@ class Subject(Value):
         """The recorded model, if that is the policy."""
         if not (self.policy and self.replay):
             return None
-        text = (
-            Path(self.instructions).read_text("utf-8-sig", "replace") if self.instructions else ""
-        )
+        text = read_whole(Path(self.instructions)) if self.instructions else ""
         return LLM(task, self.policy.removeprefix(MODEL), instructions=text, replay=self.replay)
 
 
@@ -100,13 +99,10 @@ class Config(Value, rename=None):
         given = [self.candidate] if self.baseline is None else [self.candidate, self.baseline]
         return [Subject(each) if isinstance(each, str) else each for each in given]
 
-    @property
-    def code(self) -> list[str]:
-        return [file for subject in self.subjects for file in subject.code()]
-
     def files(self, folder: Path) -> list[str]:
         """Those that it names. The rest are found by running it."""
-        named = [CONFIG, *self.code, *(cases.file for cases in self.cases), *self.tests]
+        code = [file for subject in self.subjects for file in subject.code()]
+        named = [CONFIG, *code, *(cases.file for cases in self.cases), *self.tests]
         named += [file for s in self.subjects for file in (s.replay, s.instructions) if file]
         return [*named, *_glob(folder, self.sources)]
 
@@ -124,14 +120,15 @@ def read_config(folder: Path) -> Config:
                 raise InputError(f"{name!r}: no such file")
             if not (folder / name).resolve().is_relative_to(folder.resolve()):
                 raise InputError(f"{name!r} is a link that leaves the review's folder")
-    except ValueError as error:
+    except (ValueError, OSError) as error:
         raise InputError(f"{path}: {error}") from None
     return config
 
 
 def read_toml(path: Path, kind: type[T]) -> T:
+    text = read_whole(path)
     try:
-        return convert(tomllib.loads(path.read_text("utf-8-sig")), kind)
+        return convert(tomllib.loads(text), kind)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
 

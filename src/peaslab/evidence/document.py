@@ -9,10 +9,11 @@ from peaslab.evidence.review import Review
 from peaslab.report import Code, Document, Ending, Entry, Headline, Omitted, Section, Table
 from peaslab.report.build import MAX_EPISODES
 from peaslab.report.document import Tone
-from peaslab.report.words import compact, count, finding
-from peaslab.verification.summary import bounds_table
+from peaslab.report.words import compact, count
 
-_LANES = "ABCDEFGH"
+UNVERIFIED = Section("Verification", ("Not run: the task has no rules.",))
+
+_CUT_SHORT = "The comparison was cut short by max_comparisons, and may have missed differences."
 _TONES: dict[str, Tone] = {"APPROVED": "good", "FAILED": "bad"}
 _GROUPS = {"author-visible": "author-visible", "held-out": "held out", "reviewer": "reviewer's own"}
 
@@ -30,7 +31,7 @@ def document(review: Review) -> Document:
     omitted = Counter((run.status, run.reason, bool(run.missed)) for run in runs)
     sections = [
         _differences(review),
-        *[verification(record)] * (record.verification is None),
+        *[UNVERIFIED] * (record.verification is None),
         newly(record),
         irreversible(record),
         _tests(record),
@@ -44,7 +45,7 @@ def document(review: Review) -> Document:
         Headline(
             review.decision.replace("_", " ").capitalize(),
             _TONES.get(review.decision, "warn"),
-            f"{why} {weakened(record)}".strip(),
+            " ".join(filter(None, (why, weakened(record), cut_short(record)))),
         ),
         record.description,
         tuple(map(_entry, cases[:MAX_EPISODES])),
@@ -69,7 +70,7 @@ def _newly(found: Comparison) -> Iterator[str | Section]:
         yield Section(f"Newly {each.direction} {each.action}", (Table((), tuple(rows)),))
     seen = {each.direction for each in found.differences}
     for direction, word in {"permits": "permitted", "blocks": "blocked"}.items():
-        if direction not in seen:
+        if found.complete and direction not in seen:
             yield f"Nothing was found to be newly {word}."
     clock = f"at +{', +'.join(f'{ms:,}' for ms in found.waits)} ms too" if found.waits else "fixed"
     yield (
@@ -78,23 +79,7 @@ def _newly(found: Comparison) -> Iterator[str | Section]:
         f"the clock {clock}, and no lost reply, crash or outside change."
     )
     if not found.complete:
-        yield "The comparison was cut short by max_comparisons, and may have missed differences."
-
-
-def verification(record: Record) -> Section:
-    """In brief. The report has a drawing of its own for this."""
-    found = record.verification
-    if found is None:
-        return Section("Verification", ("Not run: the task has no rules.",))
-    blocks: list[str | Table] = [f"{found.verdict} ({count(found.states, 'state')})"]
-    if found.violations and (stored := found.violations[0].counterexample):
-        rows = [(f"case {lane}", compact(c)) for lane, c in zip(_LANES, stored.cases, strict=False)]
-        for number, step in enumerate(found.violations[0].steps, start=1):
-            lane = "" if step.episode is None else f" {_LANES[step.episode]}"
-            rows += [(f"{number}.{lane}", step.text), *(("", f"=> {c}") for c in step.world)]
-        blocks.append(Table((), tuple(rows)))
-    blocks += [*map(finding, found.violations), *(f"Warning: {text}" for text in found.warnings)]
-    return Section("Verification", (*blocks, Table((), tuple(bounds_table(found.bounds)))))
+        yield _CUT_SHORT
 
 
 def irreversible(record: Record) -> Section:
@@ -137,6 +122,10 @@ def weakened(record: Record) -> str:
     """It goes beside the verdict, so that no reviewer has to look for it."""
     number = sum(len(update.weakenings) for update in record.updates)
     return f"The record's updates name {count(number, 'weakening')}." if number else ""
+
+
+def cut_short(record: Record) -> str:
+    return _CUT_SHORT if record.comparison and not record.comparison.complete else ""
 
 
 def updates(record: Record) -> Section:

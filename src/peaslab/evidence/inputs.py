@@ -12,7 +12,7 @@ from typing import Any
 
 from peaslab.core.errors import InputError
 from peaslab.evidence.config import CONFIG
-from peaslab.evidence.record import RECORD, SALT, SIGNATURES, content
+from peaslab.evidence.record import RECORD, SALT, SIGNATURES
 
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr", "/System", "C:/Windows")
 _BY_PRODUCTS = (".dist-info", ".egg-info", ".hypothesis", ".pytest_cache", "__pycache__")
@@ -41,17 +41,6 @@ class Inputs:
                 names.add(name)
                 waiting += self._imports(path) if path.suffix == ".py" else ()
         return sorted(names)
-
-    def require_distinct(self, code: Sequence[str]) -> None:
-        """One process has one module of a name, so the baseline could get the candidate's."""
-        folders = sorted({(self.folder / file).parent for file in code})
-        for name in [name for name in sys.modules if "." not in name]:
-            stems = [folder / name for folder in folders]
-            twins = [path for stem in stems for path in _modules(stem) if path.is_file()]
-            if len(twins) > 1 and not all(path in self._read for path in twins):
-                first, second = (path.relative_to(self.folder).as_posix() for path in twins[:2])
-                if twins[0].name == "__init__.py" or len({*map(content, twins)}) > 1:
-                    raise InputError(f"{first} and {second} are both `import {name}`; rename one")
 
     def _hear(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open":

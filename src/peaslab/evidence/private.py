@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
-from json import detect_encoding
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 
 from peaslab.core.sensitive import HIDDEN, Secrets, Sensitive, masked
 from peaslab.core.values import Value, plain
+from peaslab.files.text import decode
 
 T = TypeVar("T")
 
@@ -124,6 +124,6 @@ def _leaves(data: Any) -> Iterator[str]:
 
 def _lines(files: Sequence[str]) -> Iterator[tuple[str, str]]:
     for file in files:
-        data = Path(file).read_bytes()
-        for number, line in enumerate(data.decode(detect_encoding(data), "replace").split("\n"), 1):
+        text = "".join(decode([Path(file).read_bytes()]))  # It may be binary.
+        for number, line in enumerate(text.split("\n"), start=1):
             yield f"{file}, line {number}", line

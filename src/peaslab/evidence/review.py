@@ -41,6 +41,7 @@ class Review(Value, kw_only=True):
     graph: Graph | None
     test_output: dict[str, str]
     exposed: tuple[str, ...]
+    unlisted: tuple[str, ...]
     hide: Hider
 
     @property
@@ -161,6 +162,7 @@ def review(
         graph=evidence.graph,
         test_output=evidence.test_output,
         exposed=evidence.exposed,
+        unlisted=evidence.unlisted,
         hide=hide,
     )
 

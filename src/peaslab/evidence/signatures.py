@@ -13,7 +13,9 @@ from peaslab.core.values import Value, convert, parse_json, to_json
 from peaslab.evidence.note import NOTE
 from peaslab.evidence.record import SIGNATURES, pretty
 from peaslab.evidence.signers import Signers, is_one_of
+from peaslab.files.text import read_whole
 
+MAX_NAME = 256
 NAMESPACE = "peaslab-review"
 
 Role: TypeAlias = Literal["review", "reproduction"]
@@ -70,9 +72,10 @@ def check_signatures(
     for path in sorted((folder / SIGNATURES).glob("*.json")):
         file = f"{SIGNATURES}/{path.name}"
         try:
-            signed = convert(parse_json(path.read_text("utf-8")), _Signed)
-        except (ValueError, OSError) as error:
-            found.append(Signature(file, None, f"it cannot be read: {error}"))
+            signed = convert(parse_json(read_whole(path)), _Signed)
+        except InputError as error:
+            cause = str(error).removeprefix(str(path)).lstrip(":, ")
+            found.append(Signature(file, None, f"it cannot be read: {cause}"))
             continue
         statement = signed.statement
         if statement.record_sha256 != record_sha256:
@@ -86,11 +89,15 @@ def check_signatures(
 def statement_problem(statement: Statement, authors: Sequence[str]) -> str | None:
     if not authors:
         return f"{NOTE} names no author, so nobody can be told from one"
-    if not (statement.signer.strip() and statement.signer.isprintable()):
-        return "the signer needs a printable name"
+    if not _is_name(statement.signer):
+        return f"the signer needs a printable name of at most {MAX_NAME} characters"
     if is_one_of(statement.signer, authors):
         return "the signer is an author"
     return None if statement.findings.strip() else "there are no findings"
+
+
+def _is_name(text: str) -> bool:
+    return bool(text.strip()) and text.isprintable() and len(text) <= MAX_NAME
 
 
 def _key_problem(signed: _Signed, authors: Sequence[str], signers: Signers) -> str | None:
@@ -110,7 +117,7 @@ def _key_problem(signed: _Signed, authors: Sequence[str], signers: Signers) -> s
         # The second test is for a certificate, which lists its own principals.
         if _text(done.stdout).split()[-1] in signers.keys_of(authors) or any(
             not keygen("verify", "-f", str(allowed), "-I", author).returncode
-            for author in filter(str.isprintable, authors)
+            for author in filter(_is_name, authors)
         ):
             return "the key is an author's"
     return None

@@ -1,6 +1,5 @@
 """The allowed-signers file, and who in it is one of the authors."""
 
-import binascii
 import re
 import unicodedata
 from base64 import b64decode, b64encode
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from peaslab.core.errors import InputError
 from peaslab.core.values import Value
+from peaslab.files.text import read_whole
 
 _LINE = re.compile(r'\s*("[^"]*"|\S+)\s(.*?)\b(?:ssh|ecdsa|sk)-\S+\s+(AAAA\S+)')
 
@@ -39,20 +39,20 @@ class Signers(Value):
 
 
 def read_signers(path: Path) -> Signers:
-    text, keys = path.read_bytes().replace(b"\r\n", b"\n"), []
-    for number, line in enumerate(text.decode(errors="replace").split("\n"), start=1):
+    text, keys = read_whole(path), []
+    for number, line in enumerate(text.split("\n"), start=1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         blob = None
         if found := _LINE.match(line):
-            with suppress(binascii.Error):
+            with suppress(ValueError):
                 blob = b64decode(found[3], validate=True)
         if not (found and blob):
             raise InputError(f"{path}, line {number}: expected NAME ssh-ed25519 AAAA...")
         if "cert-authority" not in found[2].lower():  # That key is nobody's own.
             fingerprint = f"SHA256:{b64encode(sha256(blob).digest()).decode().rstrip('=')}"
             keys.append(_Key(tuple(found[1].strip('"').split(",")), fingerprint))
-    return Signers(path, text, tuple(keys))
+    return Signers(path, text.encode(), tuple(keys))
 
 
 def is_one_of(name: str, people: Iterable[str]) -> bool:

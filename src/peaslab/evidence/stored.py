@@ -10,6 +10,7 @@ import msgspec
 from peaslab.core.errors import InputError
 from peaslab.core.values import Value, parse_json, plain, readable
 from peaslab.evidence.record import RECORD, Record, Update, content
+from peaslab.files.text import checked, decode
 
 
 class Stored(Value):
@@ -47,18 +48,23 @@ def read_stored(folder: Path) -> Stored | None:
     path = folder / RECORD
     if not path.exists():
         return None
-    text = content(path)
     try:
-        data = parse_json(text.decode())
+        data = parse_json("".join(checked(decode([text := content(path)]))))
         if not isinstance(data, dict):
             raise InputError("expected a JSON object")
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"{path}: {error}; restore it, or delete it and use --update") from None
     return Stored(text, data)
 
 
 def store(folder: Path, record: Record) -> None:
-    (folder / RECORD).write_bytes(record.encode())
+    """All at once: no run can make the history in `updates` again."""
+    new = folder / f"{RECORD}.new"
+    try:
+        new.write_bytes(record.encode())
+        new.replace(folder / RECORD)
+    finally:
+        new.unlink(missing_ok=True)
 
 
 def _differences(place: str, old: Any, new: Any) -> Iterator[str]:

@@ -13,7 +13,7 @@ from peaslab.evidence.config import CONFIG, Runner
 from peaslab.evidence.record import Test
 from peaslab.files.code import load_module
 
-_SETTINGS = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+SETTINGS = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
 def run_tests(files: Sequence[str], runner: Runner) -> tuple[tuple[Test, ...], dict[str, str]]:
@@ -58,7 +58,7 @@ def _pytest(files: Sequence[str], log: _Log) -> None:
         import pytest
 
     # Left alone, pytest would take settings and fixtures from the folders above.
-    settings = next((name for name in _SETTINGS if Path(name).is_file()), os.devnull)
+    settings = next((name for name in SETTINGS if Path(name).is_file()), os.devnull)
     options = ["-c", settings, "--rootdir=.", "--confcutdir=.", "--tb=short"]
     options += ["-o", f"cache_dir={os.environ['TMPDIR']}", "--continue-on-collection-errors"]
     with redirect_stdout(io.StringIO()) as text:

@@ -1,6 +1,7 @@
 """The ways in which a new record asks less than the one before it, each by name."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
 from typing import TypeVar
 
 from peaslab.core.values import readable
@@ -109,6 +110,8 @@ def _baseline(old: Record, new: Record) -> Iterator[str]:
     elif was and now:
         if old.config.subjects[1:] != new.config.subjects[1:]:
             yield f"baseline changed: it is now {readable(new.config.baseline)}"
+        candidate, baseline = (subject.code() for subject in new.config.subjects)
+        yield from (f"baseline edited: {f}" for f in _edited(_gone(baseline, candidate), old, new))
         if was.complete and not now.complete:
             yield "bounds narrowed: the comparison with the baseline is cut short"
     yield from (f"newly permitted: {text}" for text in _gone(_ruled(new), _ruled(old)))
@@ -132,9 +135,7 @@ def _tests(old: Record, new: Record) -> Iterator[str]:
             yield f"test removed: {was.id}"
         elif outcomes[was.id] == "skipped" and was.outcome != "skipped":
             yield f"test skipped: {was.id}"
-    for file in old.config.tests:
-        if new.source_sha256.get(file) not in (None, old.source_sha256.get(file)):
-            yield f"tests edited: {file}"
+    yield from (f"tests edited: {file}" for file in _edited(old.config.tests, old, new))
 
 
 def _set_up(old: Record, new: Record) -> Iterator[str]:
@@ -147,6 +148,12 @@ def _set_up(old: Record, new: Record) -> Iterator[str]:
         "author removed": _gone(old.note.authors, new.note.authors),
     }.items():
         yield from (f"{what}: {name}" for name in names)
+
+
+def _edited(files: Iterable[str], old: Record, new: Record) -> list[str]:
+    was, now = old.source_sha256, new.source_sha256
+    names = (PurePosixPath(file).as_posix() for file in files)
+    return [name for name in names if name in was and name in now and was[name] != now[name]]
 
 
 def _gone(before: Iterable[T], after: Iterable[T]) -> list[T]:

@@ -41,6 +41,8 @@ class Evidence(Value):
     """For hiding in what is added later, such as a reason. They are never written."""
     exposed: tuple[str, ...]
     """The places that hold sensitive values which are not made up."""
+    unlisted: tuple[str, ...]
+    """The files that were read, though they are no code and the author has not named them."""
 
 
 def run(folder: Path, job: Job, tick: Callable[[], None]) -> Evidence:
@@ -91,8 +93,11 @@ def _wait(process: "subprocess.Popen[bytes]", tick: Callable[[], None]) -> bytes
 
 
 def _environment(scratch: str) -> dict[str, str]:
-    dropped = ("PYTHONPYCACHEPREFIX", "PYTHONOPTIMIZE", "PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST")
-    env = {name: value for name, value in os.environ.items() if name not in dropped}
+    dropped: tuple[str, ...] = ("PYTHONPYCACHEPREFIX", "PYTHONOPTIMIZE")
+    dropped += ("PYTEST_ADDOPTS", "PYTEST_CURRENT_TEST")
+    # The author's tests are not to stumble on the reviewer's journal, or on the keys that sign.
+    dropped += ("PEAS_", "SSH_AUTH_SOCK")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     search = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
     env["PYTHONPATH"] = os.pathsep.join(str(Path(entry).resolve()) for entry in search)
     return env | {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "TZ": "UTC", "TMPDIR": scratch}

@@ -17,7 +17,7 @@ MAX_ROW = 2**24
 NOT_TEXT = "not readable as text; save the file as UTF-8 (in Excel, CSV UTF-8)"
 
 # No text file has a NUL, so it can mark bad bytes for a reader that knows which line it is on.
-codecs.register_error("peaslab-nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
+codecs.register_error("peaslab-nul", lambda error: ("\0", error.end))
 
 
 class LineError(InputError):
