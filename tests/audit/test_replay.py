@@ -148,6 +148,15 @@ def test_limits_are_shared_on_request_and_windows_follow_the_transcripts(audit):
     assert [len(each.blocked) for each in audit(*rows, shared=True)] == [0, 0, 1, 0]
 
 
+def test_a_shared_limit_that_blocks_out_of_order_is_not_taken_on_trust(audit):
+    rows = [{"timestamp": at, "messages": [calls(pay(50)), result("")]} for at in (900, 500, 1)]
+    assert [each.warnings for each in audit(*rows, shared=True)] == [
+        [],
+        [],
+        [("later calls were counted before call 0", "sort the transcripts by time")],
+    ]
+
+
 class Ticket(Value):
     id: str
     until: int

@@ -97,6 +97,14 @@ def test_sizes_that_add_up_to_more_than_the_archive(tmp_path):
         unpack(tmp_path / "in.zip", tmp_path / "out")
 
 
+def test_damage_to_the_list_of_members_does_not_drop_one(tmp_path):
+    data = bytearray(to_zip({RECORD: b"{}", "review/signatures/a.json": b"{}"}))
+    data[data.index(b"PK\x01\x02") + 32] = 200
+    (tmp_path / "in.zip").write_bytes(data)
+    with pytest.raises(InputError, match="is damaged"):
+        unpack(tmp_path / "in.zip", tmp_path / "out")
+
+
 def test_nothing_is_overwritten(tmp_path):
     (tmp_path / "in.zip").write_bytes(to_zip({RECORD: b"{}"}))
     with pytest.raises(InputError, match="is not empty"):

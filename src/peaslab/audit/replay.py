@@ -74,6 +74,7 @@ class Auditor:
         self.task, self.plan, self.now, self.requests = task, task.plan, now, requests
         self.ignore, self.failed = frozenset(ignore), re.compile(failed).match
         self.shared = Totals() if shared else None
+        self._latest = 0  # Of the calls that have taken from shared limits.
         actuators = self.plan.by_name.values()
         self.readers = {a.type: _reader(a.result) for a in actuators if a.on_result}
         hooks = [*self.plan.guards, self.plan.on_message, *(a.on_result for a in actuators)]
@@ -137,6 +138,9 @@ class Auditor:
                 )
             if decision.args is not None:
                 call.holds = claims(self.plan, audit.facts, decision.args, now)
+            if now < self._latest and any(hold.guard == decision.guard for hold in call.holds):
+                fix = "sort the transcripts by time"
+                audit.warnings.append((f"later calls were counted before call {index}", fix))
         if call.holds:  # As it would be live, this is reserved until the call has a result.
             totals.reserve(call.holds)
         return call
@@ -155,7 +159,9 @@ class Auditor:
             known = isinstance(action, Action)
             call.holds = claims(self.plan, audit.facts, action, call.now) if known else ()
         if call.holds:
-            totals.spend(call.holds, call.now)
+            if self.shared:  # File order is the order of spending, whatever the clocks say.
+                self._latest = max(self._latest, call.now)
+            totals.spend(call.holds, self._latest if self.shared else call.now)
         if read := self.readers.get(type(action)):
             try:
                 call.result = read(answer.text)

@@ -124,6 +124,8 @@ def _read(path: Path) -> dict[str, bytes]:
                 raise InputError(f"{member.filename!r} is a link or other special file")
             if member.compress_type != zipfile.ZIP_STORED or member.flag_bits & 1:
                 raise InputError(f"{member.filename!r} is compressed or encrypted")
+            if member.comment:  # With a wrong length, one swallows the members after it.
+                raise InputError(f"{member.filename!r} is damaged, or has a comment")
         if sum(max(m.file_size, m.compress_size) for m in members) > path.stat().st_size:
             raise InputError("it would unpack to more than its own size")
         return {member.filename: archive.read(member) for member in members}
