@@ -71,6 +71,7 @@ def test_every_format_tells_the_same_story(read, row):
     [
         ("a.json", json.dumps(GOOD, indent=2), 1),
         ("a.json", json.dumps([GOOD, GOOD]), 2),
+        ("a.jsonl", json.dumps([GOOD, GOOD], indent=2), 2),
         ("a.json", json.dumps(ANTHROPIC, indent=2), 1),
         ("a.jsonl", "\n".join(map(json.dumps, RESPONSES)), 1),
         ("a.log", f"\r\n{json.dumps(GOOD)}\r\n\r\n{json.dumps(GOOD)}", 2),

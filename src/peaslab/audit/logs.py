@@ -157,19 +157,19 @@ def _picker(fields: Collection[str]) -> Callable[[Row], dict[str, Any]]:
 
 def _rows(path: str, text: Iterator[str]) -> Iterator[tuple[int, Row]]:
     """JSON Lines is cut at its line ends, which is fast, and confines a mistake to its line."""
-    if not path.lower().endswith((".jsonl", ".ndjson")):
-        start, by_line = _first_line(text)
-        text = chain(start, text)
-        if not by_line:
-            yield from read_json(checked(text), MAX_TRANSCRIPT)
-            return
+    start, first = _first_line(text)
+    text = chain(start, text)
+    named = path.lower().endswith((".jsonl", ".ndjson"))
+    if not (first != "[" if named else first.startswith("{") and _is_json(first)):
+        yield from read_json(checked(text), MAX_TRANSCRIPT)
+        return
     for number, line in enumerate(lines(text, MAX_TRANSCRIPT), start=1):
         if line := line.lstrip():
             yield number, Raw(f'{{"messages":{line}}}' if line[0] == "[" else line)
 
 
-def _first_line(text: Iterator[str]) -> tuple[list[str], bool]:
-    """The pieces that it took to tell whether the first line is a whole object, and the answer."""
+def _first_line(text: Iterator[str]) -> tuple[list[str], str]:
+    """The pieces that were read to find it, and the line. Of a list, its start will do."""
     start, size, opening = [], 0, ""
     for piece in text:
         start.append(piece)
@@ -178,10 +178,13 @@ def _first_line(text: Iterator[str]) -> tuple[list[str], bool]:
         opening = opening or piece[:1]
         if "\n" in piece or opening == "[" or size > MAX_TRANSCRIPT:
             break
+    return start, "".join(start).lstrip().partition("\n")[0].rstrip()
+
+
+def _is_json(text: str) -> bool:
     with suppress(*_MISREAD):
-        msgspec.json.decode("".join(start).lstrip().partition("\n")[0], type=Raw)
-        return start, opening == "{"
-    return start, False
+        return bool(msgspec.json.decode(text, type=Raw))
+    return False
 
 
 def _id_in(row: Row) -> str | None:

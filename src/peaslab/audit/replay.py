@@ -188,6 +188,7 @@ class Auditor:
             return convert(named | own, kind)
         except InputError as error:
             fix = "add it to the transcript, or give --requests or --cases"
+            fix = "none of those given has this transcript's id" if self.requests else fix
             raise InputError(f"its request: {error}; {fix}") from None
 
 
