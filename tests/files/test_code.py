@@ -98,7 +98,10 @@ def task():
 """
 
 
-def test_two_folders_never_get_each_others_modules(folder):
+@pytest.mark.parametrize("taken", [False, True])
+def test_two_folders_never_get_each_others_modules(folder, taken):
+    if taken:  # Then not even the first folder has all its names to itself.
+        load_task("desk.py")
     for name in "abc":
         files = {"task.py": HELPED, "desk.py": DESK, "lib/__init__.py": ""}
         files |= dict.fromkeys(["helper.py", "late.py"], f"NAME = {name!r}")

@@ -84,6 +84,8 @@ def _load(stem: str, file: Path, siblings: dict[str, Path]) -> ModuleType:
     spec = spec_from_file_location(name, file, loader=_loader(name, str(file), siblings))
     assert spec
     assert spec.loader
+    if not file.is_file():  # A folder with no `__init__.py`.
+        spec.origin, spec.has_location = None, False
     module = sys.modules[name] = module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
