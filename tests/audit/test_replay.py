@@ -60,6 +60,20 @@ def test_a_flag_or_a_pattern_marks_a_failure(audit):
     assert blocks(flagged) == blocks(matched) == [(1, "shut")]
 
 
+@pytest.mark.parametrize(
+    ("output", "outcome"),
+    [
+        ("Errors: none", "ok"),
+        ({"error": "", "id": 1}, "ok"),
+        ({"error": "down", "code": 1}, "failed"),
+        ({"error": True}, "failed"),
+    ],
+)
+def test_what_looks_like_a_failure(audit, output, outcome):
+    answer = {"type": "function_call_output", "call_id": "x", "output": output}
+    assert audit([calls(pay(1)), answer])[0].calls[0].outcome == outcome
+
+
 def test_a_blocked_call_that_acted_still_teaches(audit):
     [found] = audit([calls(enter()), result("b"), calls(enter("b"))])
     assert (blocks(found), found.blocked[0].outcome) == ([(0, "shut")], "ok")
@@ -132,6 +146,15 @@ def test_limits_are_shared_on_request_and_windows_follow_the_transcripts(audit):
     rows = [{"timestamp": at, "messages": [calls(pay(50)), result("")]} for at in (1, 2, 3, 70)]
     assert [len(each.blocked) for each in audit(*rows)] == [0, 0, 0, 0]
     assert [len(each.blocked) for each in audit(*rows, shared=True)] == [0, 0, 1, 0]
+
+
+def test_a_shared_limit_that_blocks_out_of_order_is_not_taken_on_trust(audit):
+    rows = [{"timestamp": at, "messages": [calls(pay(50)), result("")]} for at in (900, 500, 1)]
+    assert [each.warnings for each in audit(*rows, shared=True)] == [
+        [],
+        [],
+        [("later calls were counted before call 0", "sort the transcripts by time")],
+    ]
 
 
 class Ticket(Value):

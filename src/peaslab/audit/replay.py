@@ -5,6 +5,7 @@ takes from limits even if it would have been blocked, and no ending cuts the rep
 """
 
 import re
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
@@ -23,7 +24,7 @@ from peaslab.core.totals import Totals, claims
 from peaslab.core.values import convert, decoder
 from peaslab.core.verdicts import Allow, Ask
 
-FAILED = r'\s*(?:(?i:error)|\{\s*"error"\s*:\s*["{])'
+FAILED = r'\s*(?:(?i:error)(?![a-zA-Z_])|\{\s*"error"\s*:\s*(?:"[^"]|\{\s*"|true))'
 """How a failed call's result starts, where the format has no flag for it."""
 
 Outcome: TypeAlias = Literal["ok", "failed", "unknown"]
@@ -73,6 +74,7 @@ class Auditor:
         self.task, self.plan, self.now, self.requests = task, task.plan, now, requests
         self.ignore, self.failed = frozenset(ignore), re.compile(failed).match
         self.shared = Totals() if shared else None
+        self._latest = 0  # Of the calls that have taken from shared limits.
         actuators = self.plan.by_name.values()
         self.readers = {a.type: _reader(a.result) for a in actuators if a.on_result}
         hooks = [*self.plan.guards, self.plan.on_message, *(a.on_result for a in actuators)]
@@ -91,7 +93,7 @@ class Auditor:
             raise InputError(f"the task cannot start: {begun.end.message}")
         audit = Audit(transcript, request, begun.facts)
         totals = self.shared or Totals()
-        waiting: dict[str | None, list[Judged | Called]] = {}
+        waiting: dict[str | None, deque[Judged | Called]] = {}
         turns: dict[str | None, int] = {}
         index = -1
         for event in transcript.events:
@@ -99,7 +101,7 @@ class Auditor:
                 index += 1
                 # An id that comes up in a later turn no longer stands for an unanswered call.
                 if turns.get(event.id) != event.turn:
-                    turns[event.id], waiting[event.id] = event.turn, []
+                    turns[event.id], waiting[event.id] = event.turn, deque()
                 if event.name in self.ignore:
                     waiting[event.id].append(event)
                 else:
@@ -108,7 +110,7 @@ class Auditor:
             elif type(event) is Answered:
                 if not (calls := waiting.get(event.id)):
                     audit.warnings.append(("a result belongs to no call", f"its id is {event.id}"))
-                elif type(call := calls.pop(0)) is Judged:
+                elif type(call := calls.popleft()) is Judged:
                     self._follow(audit, call, event, totals)
             elif type(event) is Said and event.by == "user" and plan.on_message:
                 before = core.Episode("", None, audit.facts)
@@ -136,6 +138,9 @@ class Auditor:
                 )
             if decision.args is not None:
                 call.holds = claims(self.plan, audit.facts, decision.args, now)
+            if now < self._latest and any(hold.guard == decision.guard for hold in call.holds):
+                fix = "sort the transcripts by time"
+                audit.warnings.append((f"later calls were counted before call {index}", fix))
         if call.holds:  # As it would be live, this is reserved until the call has a result.
             totals.reserve(call.holds)
         return call
@@ -154,7 +159,9 @@ class Auditor:
             known = isinstance(action, Action)
             call.holds = claims(self.plan, audit.facts, action, call.now) if known else ()
         if call.holds:
-            totals.spend(call.holds, call.now)
+            if self.shared:  # File order is the order of spending, whatever the clocks say.
+                self._latest = max(self._latest, call.now)
+            totals.spend(call.holds, self._latest if self.shared else call.now)
         if read := self.readers.get(type(action)):
             try:
                 call.result = read(answer.text)
@@ -181,6 +188,7 @@ class Auditor:
             return convert(named | own, kind)
         except InputError as error:
             fix = "add it to the transcript, or give --requests or --cases"
+            fix = "none of those given has this transcript's id" if self.requests else fix
             raise InputError(f"its request: {error}; {fix}") from None
 
 

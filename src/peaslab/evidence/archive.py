@@ -59,6 +59,11 @@ def pack(done: Review, tick: Callable[[], None]) -> dict[str, bytes]:
             "\n  ".join(["the archive would hold sensitive values:", *done.exposed[:NAMED], *more])
             + f'\nUse invented ones, and declare them in {CONFIG}, as in made_up = ["test-*"].'
         )
+    if done.unlisted:  # Such as a `.env` that a library has read.
+        raise InputError(
+            "\n  ".join([f"the review read files that {CONFIG} does not name:", *done.unlisted])
+            + "\nAdd each to `sources` to hand it over, or to `unhashed` to keep it back."
+        )
     files = {f"{INSIDE}/{name}": content(done.folder / name) for name in done.files}
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         write_files(files, Path(scratch))
@@ -119,6 +124,8 @@ def _read(path: Path) -> dict[str, bytes]:
                 raise InputError(f"{member.filename!r} is a link or other special file")
             if member.compress_type != zipfile.ZIP_STORED or member.flag_bits & 1:
                 raise InputError(f"{member.filename!r} is compressed or encrypted")
+            if member.comment:  # With a wrong length, one swallows the members after it.
+                raise InputError(f"{member.filename!r} is damaged, or has a comment")
         if sum(max(m.file_size, m.compress_size) for m in members) > path.stat().st_size:
             raise InputError("it would unpack to more than its own size")
         return {member.filename: archive.read(member) for member in members}
