@@ -6,10 +6,8 @@ import pytest
 from peaslab import load_task, verify
 from peaslab.audit.replay import Auditor
 from peaslab.audit.transcript import Answered, Called, Said, Transcript
-from peaslab.files.code import apart
 
-with apart():
-    TASK = load_task(Path(__file__).parents[2] / "examples/airline")
+TASK = load_task(Path(__file__).parents[2] / "examples/airline")
 
 ADA, DAY = "ada_king_1815", "2024-05-20"
 PERSON = {"first_name": "Ada", "last_name": "King", "dob": "1985-12-10"}

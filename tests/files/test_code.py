@@ -135,7 +135,7 @@ def test_what_a_file_prints_goes_to_stderr(folder, capsys):
     [
         (
             "freshnes",
-            "no task 'freshnes'; give path.py or module:name, or did you mean 'freshness'?",
+            "no task 'freshnes'; give a folder, path.py or module:name, or did you mean",
         ),
         ("absent.py", "absent.py: no such file"),
         ("absent:task", "absent: ModuleNotFoundError: No module named 'absent'"),

@@ -8,6 +8,7 @@ from peaslab.audit.replay import Audit, Judged
 from peaslab.audit.transcript import Unreadable
 from peaslab.core.plan import Plan
 from peaslab.core.values import readable
+from peaslab.core.words import count
 
 MAX_GROUPS = 100
 """In one table. Further values are counted together, so that memory does not grow."""
@@ -100,8 +101,8 @@ class Tally:
 
     def sentences(self) -> Iterator[str]:
         yield (
-            f"{self.blocked:,} of {_count(self.calls, 'call')} would have been blocked, "
-            f"in {self.with_blocks:,} of {_count(self.transcripts, 'transcript')}."
+            f"{self.blocked:,} of {count(self.calls, 'call')} would have been blocked, "
+            f"in {self.with_blocks:,} of {count(self.transcripts, 'transcript')}."
         )
         if self.compared:
             yield (
@@ -109,9 +110,9 @@ class Tally:
                 f"and {self.newly_allowed:,} no longer blocked."
             )
         if self.asked:
-            yield f"{_count(self.asked, 'call')} would have waited for a person."
+            yield f"{count(self.asked, 'call')} would have waited for a person."
         if self.with_warnings:
-            yield f"{_count(self.with_warnings, 'transcript')} could be followed only in part."
+            yield f"{count(self.with_warnings, 'transcript')} could be followed only in part."
         if self.unreadable:
             yield f"{self.unreadable:,} more could not be read."
 
@@ -153,7 +154,3 @@ def _table(
 ) -> Rows:
     rows = ((*key, *(f"{counts[column]:,}" for column in columns)) for key, counts in groups)
     return ((*names, *columns.values()), *rows)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

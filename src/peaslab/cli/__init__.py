@@ -58,7 +58,7 @@ class _Commands(click.Group):
 def peas() -> None:
     """Build agents that cannot break their task's rules.
 
-    TASK is a built-in name, path.py[:name] or module:name.
+    TASK is a built-in name, a folder with a task.py, path.py[:name] or module:name.
 
     Exit codes: 0 done, 1 a check failed, 2 a person is needed, 3 inconclusive, 4 bad usage or
     input.

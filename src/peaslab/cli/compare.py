@@ -12,6 +12,7 @@ from peaslab.cli.terminal import Exit, progress, say, say_json, table
 from peaslab.core.errors import InputError
 from peaslab.core.sensitive import Secrets, masked
 from peaslab.core.task import Task
+from peaslab.core.words import count
 from peaslab.files.code import load_task
 from peaslab.policies.compare import Score, Tally, Trial, trials
 from peaslab.policies.intervals import Rate
@@ -182,7 +183,6 @@ def _write_page(
     notes: Sequence[str],
 ) -> None:
     from peaslab.report import Document, Headline, Section, Table, entry, write_html
-    from peaslab.report.words import count
 
     names = [tally.policy for tally in tallies]
     by_case = [

@@ -50,8 +50,8 @@ def command(
     _check_usage(given, check, update, reason)
     if markdown and as_json:
         raise click.UsageError("--markdown and --json both want stdout; choose one")
-    if given is None and Path(CONFIG).exists():
-        click.echo("This is the lab's review. For this folder's, run: peas review .", err=True)
+    if given is None and Path(CONFIG).exists():  # The lab's pass must not be taken for one's own.
+        raise click.UsageError("with no DIR this reviews the lab; for this folder, give `.`")
     with reviews.ticking() as tick:
         done = review(
             given or LAB,

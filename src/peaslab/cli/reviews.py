@@ -12,12 +12,13 @@ from peaslab.cli.stories import show_purposes, show_story
 from peaslab.cli.terminal import Exit, progress, say, table
 from peaslab.cli.traces import show_trace
 from peaslab.core.values import readable
+from peaslab.core.words import count
 from peaslab.evidence import document
 from peaslab.evidence.record import RECORD, Case, Run
 from peaslab.evidence.review import Review
 from peaslab.evidence.signers import read_signers
 from peaslab.report import Code, Section, Table
-from peaslab.report.words import count, finding
+from peaslab.report.words import finding
 from peaslab.verification.summary import bounds_table
 from peaslab.verification.verdict import Verification
 
@@ -161,7 +162,7 @@ def _show_stored(done: Review) -> None:
     if rest := len(done.differences[SHOWN_DIFFERENCES:]):
         say(f"  ... and {rest:,} more" + ("; --json has them all" if done.stale else ""))
     if done.stale:
-        say("If the change is meant, use --update --reason TEXT.")
+        say("If the change is meant, run: peas review DIR --update --reason TEXT")
     for weakening in done.record.updates[-1].weakenings if done.updated else ():
         say(f"WEAKENED {weakening}", fg="yellow", bold=True)
 

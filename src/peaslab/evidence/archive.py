@@ -96,7 +96,10 @@ def to_zip(files: Mapping[str, bytes]) -> bytes:
 def unpack(path: Path, folder: Path) -> list[str]:
     """Writes nothing unless all of it is in order."""
     if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty; choose a new folder")
+        raise InputError(
+            f"{folder} is not empty; choose a new folder, or check one that is unpacked already "
+            f"with: peas review {folder / INSIDE} --check"
+        )
     try:
         files = _read(path)
         if f"{INSIDE}/{RECORD}" not in files:

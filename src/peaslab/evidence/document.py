@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from peaslab.core.words import count
 from peaslab.evidence.note import NOT_RECORDED
 from peaslab.evidence.record import RECORD, Case, Comparison, Record, Run
 from peaslab.evidence.review import Review
 from peaslab.report import Code, Document, Ending, Entry, Headline, Omitted, Section, Table
 from peaslab.report.build import MAX_EPISODES
 from peaslab.report.document import Tone
-from peaslab.report.words import compact, count
+from peaslab.report.words import compact
 
 UNVERIFIED = Section("Verification", ("Not run: the task has no rules.",))
 

@@ -5,6 +5,7 @@ import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -32,7 +33,7 @@ def load_task(
         spec = str(Path(spec) / "task.py")
     if spec not in BUILT_IN and ":" not in spec and not spec.endswith(".py"):
         raise InputError(
-            f"no task {spec!r}; give path.py or module:name, or {suggest(spec, BUILT_IN)}"
+            f"no task {spec!r}; give a folder, path.py or module:name, or {suggest(spec, BUILT_IN)}"
         )
     found = load_object(BUILT_IN.get(spec, spec), "task")
     settings = dict(settings or {})
@@ -68,23 +69,9 @@ def load_module(where: str) -> ModuleType:
         if where.endswith(".py"):
             return import_file(Path(where).resolve())
         search(Path.cwd())
+        if where.isidentifier() and where not in sys.modules and not find_spec(where):
+            raise InputError(f"there is no such module; for a function, give FILE.py:{where}")
         return importlib.import_module(where)
-
-
-@contextmanager
-def apart() -> Iterator[None]:
-    """What is loaded in here is forgotten afterwards."""
-    modules, path = set(sys.modules), list(sys.path)
-    try:
-        yield
-    finally:
-        folders = [Path(folder) for folder in sys.path if folder not in path]
-        for name in set(sys.modules) - modules:
-            file = Path(getattr(sys.modules[name], "__file__", None) or "")
-            home = Path(*file.parts[: -name.count(".") - 1 - (file.stem == "__init__")])
-            if home in folders:
-                del sys.modules[name]
-        sys.path[:] = path
 
 
 def _is_own(value: Any, module: ModuleType) -> bool:

@@ -12,8 +12,8 @@ from peaslab.core.sensitive import HIDDEN, Secrets, masked, sensitive_keys
 from peaslab.core.task import Task
 from peaslab.core.trace import hide_step
 from peaslab.core.values import convert
+from peaslab.core.words import count
 from peaslab.report.document import Document, Ending, Entry, Headline, Omitted
-from peaslab.report.words import count
 from peaslab.simulation.cases import missed
 from peaslab.simulation.models import start, world_of
 from peaslab.simulation.result import Result

@@ -13,8 +13,9 @@ from peaslab.core.describe import describe
 from peaslab.core.errors import InputError
 from peaslab.core.sensitive import HIDDEN, Secrets, sensitive_keys
 from peaslab.core.task import Task
+from peaslab.core.words import count
 from peaslab.report.document import Conversation, Document, Headline, Section, Table, Turn
-from peaslab.report.words import call, compact, count
+from peaslab.report.words import call, compact
 
 MAX_CONVERSATIONS = 1_000
 MAX_TEXT = 5_000

@@ -8,6 +8,7 @@ from typing import Any
 from peaslab.core.describe import Description
 from peaslab.core.trace import Step
 from peaslab.core.values import readable
+from peaslab.core.words import count as count  # The templates use it too.
 from peaslab.report.document import Document, Ending, Entry, Table
 from peaslab.verification.verdict import Violation
 
@@ -19,10 +20,6 @@ def visible(text: str) -> str:
     if text.isprintable():
         return text
     return _UNUSUAL.sub(lambda c: c[0] if c[0].isprintable() else ascii(c[0])[1:-1], text)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def compact(value: Any, braces: bool = False) -> str:
