@@ -374,3 +374,35 @@ def test_without_takes_one_guard_out():
     assert not strict.decide(Facts(), Pay(1)).allowed
     with pytest.raises(InputError, match=r"no guard 'no_pay'; did you mean 'no-pay'\?"):
         strict.without("no_pay")
+
+
+@pytest.mark.parametrize(
+    "verdict",
+    [
+        Instead(Look(), 404),
+        Limit(key="k", cap=10**18 + 1),
+        Limit(key="k", cap=10, window_ms=1.5),
+        Limit(key="k", cap=10, window_ms=True),
+    ],
+)
+def test_a_verdict_that_could_not_be_recorded_blocks(verdict):
+    decision = decide(guard("sloppy", verdict))
+    assert (decision.action, decision.reason) == (None, "guard-error")
+
+
+@pytest.mark.parametrize(
+    "verdict",
+    [Limit(key="k", cap=10**18), Limit(key="k", cap=1, window_ms=1), Ask("big", expires_ms=1)],
+)
+def test_the_extremes_of_a_verdict_are_well_formed(verdict):
+    assert decide(guard("exact", verdict)).action == Pay(5)
+
+
+def test_oversized_arguments_are_blocked_in_any_form():
+    class Note(Read):
+        text: str
+
+    notes = Task(name="t", request=Facts, actions=[Note])
+    for proposal in Note("x" * 2**20), Proposal("note", {"text": "x" * 2**20}):
+        decision = notes.decide(Facts(), proposal)
+        assert (decision.proposed, decision.reason) == ("note", "malformed-arguments")

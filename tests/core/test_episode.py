@@ -1,5 +1,7 @@
 """The transitions that every driver shares, fed by hand."""
 
+import sys
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,10 +11,12 @@ from peaslab import (
     Ask,
     Deny,
     End,
+    InputError,
     Instead,
     Keyed,
     Limit,
     Once,
+    Outcome,
     Read,
     Stop,
     Task,
@@ -212,6 +216,15 @@ def test_a_result_is_dated_from_the_first_send():
     assert desk.episode.facts.read_at == 100
 
 
+def test_a_write_that_is_never_resent_has_a_key_of_its_own_too():
+    desk = Driver()
+    desk.propose(Voucher(5))
+    first = desk.call.key
+    desk.returned()
+    desk.propose(Pay(5))
+    assert desk.call.key != first
+
+
 # Unknown outcomes
 
 
@@ -281,6 +294,38 @@ def test_a_definite_failure_gives_the_reservation_back():
     assert desk.refusal == Refusal("pay", "tool-failed", "declined")
 
 
+def test_a_call_says_why_it_is_unknown_until_it_is_resent():
+    desk = Driver()
+    desk.propose(Pay(40))
+    desk.unanswered()
+    assert desk.episode.failure == "timed out"
+    desk.resend()
+    assert desk.episode.failure is None
+
+
+def test_a_resend_may_take_only_what_was_reserved_for_it():
+    def daily(facts: Facts, pay: Pay, now: int):
+        return Limit(key=f"day-{now // 100}", amount=pay.amount, cap=100)
+
+    desk = Driver(daily)
+    desk.propose(Pay(40))
+    desk.unanswered()
+    assert (desk.resend(now=100), desk.resend(now=99)) == ("unknown", "calling")
+
+
+@pytest.mark.parametrize("spender", ["itself", "another"])
+def test_a_resend_must_fit_a_cap_that_has_shrunk(spender):
+    def less_at_night(facts: Facts, pay: Pay, now: int):
+        return Limit(key="all", amount=pay.amount, cap=100 if now < 100 else 50)
+
+    other = Driver(less_at_night, id="other")
+    desk = Driver(less_at_night, others=other.ledger)
+    (desk if spender == "itself" else other).complete(Pay(40))
+    desk.propose(Pay(40))
+    desk.unanswered()
+    assert (desk.resend(now=100), desk.resend(now=99)) == ("unknown", "calling")
+
+
 # Limits
 
 
@@ -333,6 +378,51 @@ def test_a_ledger_that_is_down_is_not_blamed_on_the_guard():
 
     with pytest.raises(ConnectionError):
         Driver(cap, others=down).propose(Pay(1))
+
+
+def test_each_guard_has_its_own_totals():
+    desk = Driver(cap, hourly)
+    desk.complete(Pay(50, "all"))
+    assert desk.propose(Pay(50, "all")) == "calling"
+
+
+def test_a_call_takes_from_every_limit_on_it():
+    desk = Driver(cap, hourly)
+    desk.complete(Pay(60))
+    assert (desk.ledger("cap", "A", None), desk.ledger("hourly", "all", None)) == (60, 60)
+
+
+def test_what_others_spent_drops_out_of_a_window():
+    first = Driver(hourly, id="a")
+    first.complete(Pay(100))
+    desk = Driver(hourly, id="b", others=first.ledger)
+    assert (desk.propose(Pay(1), now=999), desk.propose(Pay(1), now=1000)) == ("ready", "calling")
+
+
+def test_a_later_call_does_not_keep_an_earlier_one_in_the_window():
+    desk = Driver(hourly)
+    desk.complete(Pay(60), now=0)
+    desk.complete(Pay(40), now=500)
+    assert desk.propose(Pay(61), now=1000) == "ready"
+    assert desk.propose(Pay(60), now=1000) == "calling"
+
+
+def test_a_call_in_flight_does_not_hide_the_finished_ones_from_others():
+    first = Driver(cap, id="a")
+    first.complete(Pay(60))
+    first.propose(Pay(30))
+    assert Driver(cap, id="b", others=first.ledger).propose(Pay(11)) == "ready"
+
+
+def test_an_ending_takes_from_its_limit():
+    def two_an_hour(facts: Facts, action: Pay | Close):
+        return Limit(key="all", cap=2, window_ms=1000)
+
+    first = Driver(two_an_hour, id="a")
+    first.complete(Pay(5), now=500)
+    assert first.propose(Close(), now=500) == "ended"
+    desk = Driver(two_an_hour, id="b", others=first.ledger)
+    assert (desk.propose(Close(), now=1499), desk.propose(Close(), now=1500)) == ("ready", "ended")
 
 
 EVENTS = st.tuples(st.integers(0, 2), st.integers(0, 3), st.integers(-10, 110))
@@ -504,3 +594,292 @@ def test_a_yes_does_not_pass_to_a_stand_in():
 
     desk = rechecking(halve_if_flagged)
     assert (desk.returned("flagged"), desk.episode.approval.action) == ("asking", Pay(20))
+
+
+def test_a_step_that_nobody_was_asked_about_is_not_approved():
+    desk = Driver(manager)
+    desk.complete(Pay(5))
+    assert not last_step(desk.episode).approved
+
+
+def test_every_no_is_remembered():
+    desk = Driver(manager)
+    for amount in 40, 30:
+        desk.propose(Pay(amount))
+        desk.reject()
+    assert desk.refusal.message == "A person said no."
+    assert desk.propose(Pay(40)) == "ended"
+
+
+def test_an_approved_call_that_fails_is_a_failure_of_the_tool():
+    desk = Driver(manager)
+    desk.propose(Pay(40))
+    desk.approve()
+    desk.failed()
+    assert desk.refusal == Refusal("pay", "tool-failed", "declined")
+
+
+@pytest.mark.parametrize("on", [Pay, Look])
+@pytest.mark.parametrize(("now", "phase"), [(99, "calling"), (100, "ready")])
+def test_after_a_yes_the_guards_see_the_time_that_it_is_now(on, now, phase):
+    def office_hours(facts: Facts, action: on, now: int):
+        return Allow() if now < 100 else Deny("shut")
+
+    desk = Driver(manager if on is Pay else careful_manager, office_hours)
+    desk.propose(Pay(40))
+    assert desk.approve(now) == phase
+
+
+def test_after_a_yes_what_the_episode_itself_spent_still_counts():
+    def less_at_night(facts: Facts, pay: Pay, now: int):
+        return Limit(key="all", amount=pay.amount, cap=100 if now < 100 else 45)
+
+    desk = Driver(less_at_night, manager)
+    desk.complete(Pay(10))
+    desk.propose(Pay(40))
+    assert (desk.approve(now=100), desk.refusal.reason) == ("ready", "limit-reached")
+
+
+def test_a_limit_may_be_gone_by_the_end_of_the_recheck():
+    other = Driver(cap, id="other")
+    desk = rechecking(cap, others=other.ledger)
+    other.complete(Pay(70))
+    assert (desk.returned("open"), desk.refusal.reason) == ("ready", "limit-reached")
+
+
+@pytest.mark.parametrize("spender", ["itself", "another"])
+def test_a_recheck_faces_its_own_limit(spender):
+    def one_look(facts: Facts, look: Look):
+        return Limit(key="looks", cap=1)
+
+    other = Driver(one_look, id="other")
+    desk = Driver(careful_manager, one_look, others=other.ledger)
+    (desk if spender == "itself" else other).complete(Look(), "open")
+    desk.propose(Pay(40))
+    assert (desk.approve(), desk.refusal.reason) == ("ready", "recheck-failed")
+
+
+def test_a_recheck_that_is_given_up_is_not_taken_for_the_action_failing():
+    desk = rechecking()
+    desk.unanswered()
+    assert (desk.dismiss(), desk.refusal.reason) == ("ready", "recheck-failed")
+
+
+def test_the_last_step_has_not_ended_while_its_action_is_still_to_come():
+    desk = rechecking(max_steps=1)
+    desk.returned("open")
+    assert (desk.episode.end, desk.episode.result) == (None, None)
+
+
+def test_a_recheck_is_dated_from_the_yes():
+    desk = Driver(careful_manager)
+    desk.propose(Pay(40))
+    desk.approve(now=700)
+    desk.returned("open", now=800)
+    assert desk.episode.facts.read_at == 700
+
+
+def test_a_yes_does_not_cover_resending_the_recheck():
+    def wary(facts: Facts, action: Pay | Look, now: int):
+        return Allow() if action == Look() and now < 100 else Ask("sure", recheck=Look())
+
+    desk = Driver(wary)
+    desk.propose(Pay(40))
+    desk.approve()
+    desk.unanswered()
+    assert (desk.resend(now=100), desk.resend(now=99)) == ("unknown", "calling")
+
+
+@pytest.mark.parametrize(("now", "phase"), [(999, "calling"), (1000, "ready")])
+def test_a_second_question_does_not_prolong_the_first_yes(now, phase):
+    desk = rechecking(fraud_team)
+    assert desk.returned("flagged", now=900) == "asking"
+    desk.approve(now=950)
+    assert desk.returned("flagged", now) == phase
+
+
+def test_a_question_after_a_yes_has_its_time_from_then():
+    desk = rechecking(fraud_team)
+    desk.returned("flagged", now=100)
+    assert desk.episode.approval.expires_at == 600
+
+
+def test_a_stand_in_that_needs_no_yes_is_not_recorded_as_approved():
+    def clamp_at_night(facts: Facts, pay: Pay, now: int):
+        return Instead(Pay(10), "night") if now >= 100 and pay.amount > 10 else Allow()
+
+    desk = Driver(manager, clamp_at_night)
+    desk.propose(Pay(40))
+    assert (desk.approve(now=100), desk.call.args) == ("calling", Pay(10))
+    step = last_step(desk.episode)
+    assert (step.args, step.approved) == (Pay(40), False)
+
+
+def test_a_yes_does_not_cover_resending_a_stand_in():
+    def by_the_hour(facts: Facts, pay: Pay, now: int):
+        if pay == Pay(40):
+            return Ask("large") if now < 100 else Instead(Pay(10), "night")
+        return Allow() if now < 200 else Ask("late")
+
+    desk = Driver(by_the_hour)
+    desk.propose(Pay(40))
+    desk.approve(now=100)
+    desk.unanswered()
+    assert (desk.resend(now=200), desk.resend(now=199)) == ("unknown", "calling")
+
+
+def test_the_record_keeps_the_proposal_when_its_stand_in_is_approved():
+    def clamp(facts: Facts, pay: Pay):
+        return Instead(Pay(40), "too-much") if pay.amount > 40 else Allow()
+
+    desk = Driver(clamp, manager)
+    desk.propose(Pay(500))
+    desk.approve()
+    step = last_step(desk.episode)
+    assert (step.args, step.enforced_args, step.approved) == (Pay(500), Pay(40), True)
+
+
+# A task that changes under way
+
+
+def reconsidered(desk, *guards, now=0):
+    desk.plan = Driver(*guards).plan
+    return desk.to(core.reconsider(desk.plan, desk.episode, now, desk.others))
+
+
+@pytest.mark.parametrize("spender", ["itself", "another"])
+def test_an_open_question_faces_the_new_limits(spender):
+    def lower(facts: Facts, pay: Pay, now: int):
+        return Limit(key="A", amount=pay.amount, cap=45 if now else 100)
+
+    lower.__name__ = "cap"
+    other = Driver(cap, id="other")
+    desk = Driver(cap, manager, others=other.ledger)
+    (desk if spender == "itself" else other).complete(Pay(10))
+    desk.propose(Pay(40))
+    assert reconsidered(desk, lower, manager, now=1) == "ready"
+    assert desk.refusal.reason == "limit-reached"
+
+
+def test_an_open_question_is_put_afresh_by_the_new_guards():
+    desk = Driver(careful_manager)
+    desk.propose(Pay(40))
+    assert reconsidered(desk, manager, now=700) == "asking"
+    assert desk.episode.approval == core.Approval(Pay(40), ("manager",), 1700, ())
+
+
+def test_a_yes_to_the_old_rules_covers_no_resend():
+    desk = Driver(manager)
+    desk.propose(Pay(40))
+    desk.approve()
+    desk.unanswered()
+    desk.to(core.revoke(desk.episode))
+    assert desk.resend() == "unknown"
+
+
+def test_a_yes_to_the_old_rules_is_asked_for_again_after_the_recheck():
+    desk = rechecking()
+    desk.to(core.revoke(desk.episode))
+    assert desk.returned("open") == "asking"
+
+
+def test_a_call_that_needed_no_yes_is_resent_under_the_new_rules():
+    desk = Driver(manager)
+    desk.propose(Pay(5))
+    desk.unanswered()
+    desk.to(core.revoke(desk.episode))
+    assert desk.resend() == "calling"
+
+
+# What the task's own hooks answer
+
+
+def hooked(answer):
+    """A driver whose hooks all give `answer(facts)`, and the read that has one of them."""
+
+    class Probe(Read):
+        def on_result(self, facts, result):
+            return answer(facts)
+
+    def careful(facts: Facts, pay: Pay):
+        return Ask("large", recheck=Probe())
+
+    def listen(facts, text):
+        return answer(facts)
+
+    desk = Driver()
+    desk.plan = Task(
+        name="desk",
+        request=Ticket,
+        facts=Facts,
+        actions=[Probe, Pay],
+        guards=[careful],
+        on_message=listen,
+    ).plan
+    return desk, Probe()
+
+
+BROKEN = [
+    lambda facts: None,
+    lambda facts: facts.ticket,
+    lambda facts: 1 / 0,
+    lambda facts: sys.exit(0),
+    lambda facts: Outcome(404),
+    lambda facts: Outcome("odd", facts.ticket),
+]
+
+
+@pytest.mark.parametrize("answer", BROKEN)
+@pytest.mark.parametrize("hook", ["on_result", "on_message"])
+def test_a_hook_that_breaks_escalates_and_leaves_the_facts(hook, answer):
+    desk, probe = hooked(answer)
+    if hook == "on_result":
+        desk.complete(probe)
+    else:
+        desk.to(core.hear(desk.plan, desk.episode, "hello", 0))
+    episode = desk.episode
+    assert (episode.phase, episode.facts) == ("ended", Facts(Ticket("t")))
+    assert (episode.end.status, episode.end.reason) == ("escalated", "task-error")
+    assert hook in episode.end.message
+
+
+def test_an_outcome_names_the_step_and_may_end_the_episode():
+    desk, probe = hooked(lambda facts: Outcome("missing", stop=Stop("refused", "gone")))
+    assert (desk.complete(probe), desk.episode.end) == ("ended", Stop("refused", "gone"))
+    assert last_step(desk.episode).outcome == "missing"
+
+
+@pytest.mark.parametrize(
+    "answer", [lambda facts: Outcome("missing", stop=Stop("refused", "gone")), lambda facts: 1 / 0]
+)
+def test_a_recheck_that_ends_the_episode_drops_the_action(answer):
+    desk, _ = hooked(answer)
+    desk.propose(Pay(40))
+    desk.approve()
+    assert desk.returned() == "ended"
+
+
+def test_a_record_is_followed_into_the_facts_with_its_time():
+    facts = core.fold(Driver().plan, Facts(Ticket("t")), Look(), "settled", 70)
+    assert (facts.status, facts.read_at) == ("settled", 70)
+
+
+def test_a_record_is_followed_past_an_ending_but_not_past_a_broken_hook():
+    facts = Facts(Ticket("t"))
+    desk, probe = hooked(lambda facts: Outcome("last", replace(facts, paid=1), Close.ends))
+    assert core.fold(desk.plan, facts, probe, None, 0).paid == 1
+    desk, probe = hooked(lambda facts: 1 / 0)
+    with pytest.raises(InputError, match=r"Probe\.on_result: ZeroDivisionError"):
+        core.fold(desk.plan, facts, probe, None, 0)
+
+
+def test_a_failure_is_dated_from_the_first_send():
+    class Ping(Read):
+        def on_failure(self, facts: Facts, now: int):
+            return replace(facts, read_at=now)
+
+    desk = Driver()
+    desk.plan = Task(name="desk", request=Ticket, facts=Facts, actions=[Ping]).plan
+    desk.propose(Ping(), now=100)
+    desk.failed()
+    assert desk.episode.facts.read_at == 100
