@@ -1,13 +1,14 @@
 from collections.abc import Mapping
-from datetime import date
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Annotated, Literal
+from uuid import UUID
 
 import msgspec
 import pytest
 
-from peaslab import Allow, Deny, InputError, Meta, Once, Value, verify
+from peaslab import Allow, Deny, InputError, Meta, Once, Start, Value, replace, verify
 
 HUGE = 2**63
 
@@ -197,3 +198,116 @@ def test_an_interrupt_while_fuzzing_is_inconclusive(task_of):
 def test_a_given_policy_cannot_be_fuzzed(task_of):
     with pytest.raises(InputError, match="none to fuzz"):
         verify(task_of(Pay), lambda seen: Pay(1), fuzz=5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "samples", "values"),
+    [
+        (Annotated[int, Meta(gt=0, lt=1000)], [], [1, 999]),
+        (Annotated[int, Meta(ge=HUGE - 1)], [], [HUGE - 1, HUGE]),
+        (Annotated[float, Meta(ge=2, le=3)], [], [2.0, 3.0]),
+        (Annotated[str, Meta(min_length=12)], [], ["no-such-idxx"]),
+        (Annotated[tuple[bool, ...], Meta(min_length=3)], [], [[False] * 3, [True] * 3]),
+        (tuple[Annotated[int, Meta(gt=0)]], [(40,)], [[40], [1], [HUGE]]),
+        (time, [], ["00:00:00", "23:59:59", "00:00:00Z"]),
+        (timedelta, [], ["P0D", "-P1D", "P100000D"]),
+        (UUID, [], [str(UUID(int=0))]),
+        (bytes, [], ["", "AA=="]),
+    ],
+)
+def test_the_edges_follow_the_type_and_its_bounds(task_of, kind, samples, values):
+    action = action_of(x=kind)
+    found = verify(task_of(action, samples=[action(s) for s in samples]), faults="none")
+    [told] = found.bounds.arguments
+    assert (list(told.values["x"]), told.exhaustive) == (values, False)
+
+
+def test_moments_are_tried_early_and_late_with_and_without_a_zone(tried):
+    moments = [datetime.fromisoformat(text) for text in tried(datetime)[0]]
+    assert {(m.year, m.tzinfo) for m in moments} == {
+        (year, zone) for year in (1970, 9999) for zone in (UTC, None)
+    }
+
+
+def test_every_key_and_every_value_of_a_mapping_is_tried(tried):
+    values, _ = tried(Mapping[str, int], {"tea": 2})
+    assert all(edge in values for edge in ({"tea": -1}, {"tea": HUGE}, {"no-such-id": 2}))
+
+
+def test_a_type_that_is_used_twice_is_tried_in_both_places(tried):
+    values, exhaustive = tried(tuple[Line, Line])
+    assert (values, exhaustive) == ([[a, b] for a in LINES for b in LINES], True)
+
+
+@pytest.mark.parametrize("kind", [Line, tuple[int, int], tuple[int, ...], Mapping[str, int], str])
+def test_a_sample_may_leave_an_optional_argument_empty(tried, kind):
+    assert None in tried(kind | None, None)[0]
+
+
+def test_a_sample_of_one_variant_does_not_hide_the_others(tried):
+    assert tried(Card | Cash, Cash()) == tried(Card | Cash)
+
+
+class Ticket(Value):
+    id: str
+    order: str
+
+
+@pytest.fixture
+def tried_in_shop(task_of):
+    """What is tried in a task whose cases mention two orders, an amount and a share."""
+
+    def start(case: Ticket):
+        return Start(case, (77, 2.5, True, None))
+
+    def search(kind, *samples):
+        action = action_of(x=kind)
+        task = task_of(action, samples=[action(s) for s in samples])
+        cases = [Ticket("first", "A-1"), Ticket("second", "B-2")]
+        task = replace(task, request=Ticket, world=replace(task.world, start=start, cases=cases))
+        return list(verify(task, faults="none").bounds.arguments[0].values["x"])
+
+    return search
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        (str, ["A-1", "B-2", "", "no-such-id"]),
+        (int, [77, 0, -1, -HUGE, HUGE]),
+        (float, [77.0, 2.5, 0.0, 0.01, -1.0, -float(HUGE), float(HUGE)]),
+    ],
+)
+def test_without_samples_what_the_cases_mention_is_tried(tried_in_shop, kind, values):
+    assert tried_in_shop(kind) == values
+
+
+def test_samples_take_the_place_of_what_the_cases_mention(tried_in_shop):
+    assert tried_in_shop(str, "C-3") == ["C-3", "", "no-such-id"]
+
+
+def test_one_at_a_time_starts_from_each_sample(task_of):
+    action = action_of(**dict.fromkeys("abcdefgh", int))
+
+    def sound(done):
+        return not any(do.a == do.b == 6 and do.h < 0 for do in done)
+
+    task = task_of(action, sound, samples=[action(*[5] * 8), action(*[6] * 8)])
+    assert verify(task, faults="none").verdict == "violated"
+
+
+def test_one_at_a_time_needs_no_sample(task_of):
+    action = action_of(**dict.fromkeys("abcdefgh", int))
+    task = task_of(action, lambda done: all(do.h >= 0 for do in done))
+    assert verify(task, faults="none").verdict == "violated"
+
+
+def test_all_combinations_are_not_called_one_at_a_time(task_of):
+    [told] = verify(task_of(action_of(x=bool, y=bool))).bounds.arguments
+    assert (told.proposals, told.one_at_a_time) == (4, False)
+
+
+def test_an_action_that_even_its_samples_cannot_get_through_is_only_warned_of(task_of):
+    found = verify(task_of(Pay, guards=[capped_at(0)], samples=[Pay(40)]))
+    assert (found.verdict, found.warnings) == ("holds", ("the action pay is never allowed",))
+    assert "tried for pay got past" in verify(task_of(Pay, guards=[capped_at(0)])).why

@@ -1,9 +1,10 @@
 import sys
 import textwrap
+from itertools import cycle, repeat
 
 import pytest
 
-from peaslab import load_task, verify
+from peaslab import Ask, Once, Value, load_task, replace, sometimes, verify
 from peaslab.core.errors import TaskError
 
 SOURCE = """
@@ -180,3 +181,81 @@ HONEST = [
 def test_honest_code_raises_no_alarm(verify_with, role, setup, line):
     found = verify_with(role, setup, line)
     assert (found.verdict, found.warnings) == ("holds", ("the guard checked never fires",))
+
+
+class Wipe(Once):
+    pass
+
+
+class Notes(Value):
+    case: object
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        "Do.on_result",
+        "Do.on_failure",
+        "the model of 'do'",
+        "the change 'meddle'",
+        "the rule 'varies'",
+        "the sensor",
+        "`facts`",
+        "`on_message`",
+        "`on_approval`",
+    ],
+)
+def test_every_kind_of_function_must_give_one_answer(task_of, label):
+    turns = cycle([True, False])
+
+    def flip(name):
+        return name == label and next(turns)
+
+    class Do(Once):
+        def on_result(self, facts, result):
+            return Notes(flip("Do.on_result"))
+
+        def on_failure(self, facts):
+            return Notes(flip("Do.on_failure"))
+
+    def model(world, action):
+        yield flip("the model of 'do'"), None
+
+    def meddle(world):
+        yield flip("the change 'meddle'")
+
+    @sometimes
+    def varies(world):
+        return flip("the rule 'varies'")
+
+    def facts(case) -> Notes:
+        return Notes(flip("`facts`"))
+
+    def ask(facts, action: Do):
+        return Ask("sure")
+
+    task = task_of(
+        Do,
+        guards=[ask],
+        model=model,
+        changes=[meddle],
+        messages=["hello"],
+        on_approval=lambda world, action: flip("`on_approval`"),
+        more={
+            "facts": facts,
+            "sensor": lambda facts: flip("the sensor"),
+            "on_message": lambda facts, text: Notes(flip("`on_message`")),
+        },
+    )
+    with pytest.raises(TaskError, match=f"{label} gave two answers"):
+        verify(replace(task, rules=[varies]), lambda seen: "do")
+
+
+def test_a_model_that_never_stops_listing_is_an_error_and_is_not_cut_short(task_of):
+    with pytest.raises(TaskError, match="lists more than 100,000 outcomes"):
+        verify(task_of(Wipe, model=lambda world, action: repeat((world, None), 100_001)))
+
+
+def test_state_on_a_function_is_named(verify_with):
+    with pytest.raises(TaskError, match="`note`, which changed"):
+        verify_with("guard", "def note():\n    pass\nnote.calls = 0", "note.calls += 1")

@@ -1,23 +1,37 @@
 import gc
+import json
 import sys
+from datetime import time, timedelta
 from decimal import Decimal
+from itertools import count
+from types import SimpleNamespace
+from typing import NamedTuple
+from unittest.mock import patch
+from uuid import UUID
 
+import msgspec
 import pytest
 
 from peaslab import (
     Action,
     Allow,
+    Ask,
     Deny,
     InputError,
     Keyed,
+    Limit,
     Once,
+    Start,
     Value,
+    always,
     load_task,
     replace,
     sometimes,
     verify,
 )
 from peaslab.core.errors import TaskError
+from peaslab.simulation.agent import Halt
+from peaslab.verification import replay
 from peaslab.verification.purposes import purposes
 
 
@@ -269,3 +283,176 @@ def test_a_guard_that_only_drawn_arguments_wake_is_needed(task_of):
     task = task_of(Pay, lambda done: all(not 10 <= pay.amount <= 60 for pay in done), [unlucky])
     [purpose] = purposes(task, verify(task, fuzz=100), fuzz=100)
     assert purpose.finding == "needed"
+
+
+class Pair(NamedTuple):
+    left: object
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ((1,), Pair(1), Pair(True), Pair(2)),
+        ((), {}, frozenset(), (("a", 1),), {"a": 1}),
+        (b"1", "1", UUID(int=1), UUID(int=2), time(1), time(2), timedelta(1), timedelta(2)),
+    ],
+)
+def test_distinct_worlds_of_rarer_types_never_merge(task_of, values):
+    def any_of_them(box, action):
+        return [(Box(value), None) for value in values]
+
+    found = verify(task_of(Do, model=any_of_them, first=Box("start")), faults="none")
+    assert found.states == 1 + len(values)
+
+
+def test_a_record_that_is_not_frozen_is_mutable_state(task_of):
+    class Loose(msgspec.Struct):
+        count: int
+
+    with pytest.raises(TaskError, match="`content` is a Loose"):
+        verify(task_of(Do, model=lambda world, action: [(Box(Loose(1)), None)]))
+
+
+def test_cases_whose_worlds_only_look_alike_each_get_their_own(task_of):
+    task = task_of(Do, lambda world: world is not True, model=lambda world, do: [(world, None)])
+    case = task.request
+
+    def start(case: case):
+        return Start(case, True if case.id == "odd" else 1)
+
+    task = replace(task, world=replace(task.world, start=start, cases=[case("a"), case("odd")]))
+    with patch("peaslab.verification.scope.MAX_STARTS", 2):  # With one world there would be three.
+        assert verify(task, episodes=2).verdict == "violated"
+        with pytest.raises(InputError, match="ways to start"):
+            verify(replace(task, world=replace(task.world, cases=[case(id) for id in "abc"])))
+
+
+def test_every_result_is_checked_against_its_type(task_of):
+    class Count(Once):
+        def on_result(self, facts, result: int):
+            return facts
+
+    with pytest.raises(TaskError, match="the model of 'count' gives a wrong result"):
+        verify(task_of(Count, model=lambda world, action: [(world, 1), (world, None)]))
+
+
+def test_only_the_rules_that_are_named_are_checked(task_of):
+    @always
+    def untouched(done):
+        return not done
+
+    task = replace(task_of(Do), rules=[untouched, gets_done])
+    assert verify(task).bounds.rules == ("untouched", "gets-done")
+    assert verify(task, rules="untouched").verdict == "violated"
+    found = verify(task, rules=["gets-done"])
+    assert (found.verdict, found.bounds.rules) == ("holds", ("gets-done",))
+
+
+def test_a_verdict_and_its_counterexample_say_which_guards_were_taken_out(task_of):
+    def untouched(done):
+        return not done
+
+    task = task_of(Do, untouched, [never])
+    found = json.loads(json.dumps(verify(task, without="never").to_dict()))
+    stored = found["violations"][0]["counterexample"]
+    assert (found["bounds"]["without"], stored["rule"]) == (["never"], "untouched")
+    assert replay(task, stored).broken_rules == ("untouched",)
+
+
+def test_a_broken_rule_that_does_not_repeat_is_neither_believed_nor_dismissed(task_of):
+    def forgetful(task, counterexample):
+        return replace(replay(task, counterexample), broken_rules=())
+
+    with patch("peaslab.verification.verdict.replay", forgetful):
+        found = verify(task_of(Do, lambda done: not done))
+    assert (found.verdict, "does not repeat" in found.why) == ("inconclusive", True)
+
+
+def test_a_search_within_its_limits_runs_to_the_end(task_of):
+    task = task_of(Do, model=count_up, first=0, steps=5)
+    found = verify(task, faults="none", max_states=6, max_seconds=600, max_memory_mib=500)
+    assert (found.verdict, found.states, found.transitions) == ("holds", 6, 5)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="There, only a MemoryError stops the search.")
+def test_a_search_that_outgrows_its_memory_never_passes(task_of):
+    peaks = (SimpleNamespace(ru_maxrss=gib << 30) for gib in count())
+    with patch("resource.getrusage", lambda who: next(peaks)):
+        found = verify(task_of(Do), max_memory_mib=100)
+    assert found.verdict == "inconclusive"
+    assert found.why == "the search was stopped by the limit of 100 MiB"
+
+
+def test_hooks_and_policies_that_break_are_warned_of(task_of):
+    class Fumble(Once):
+        def on_result(self, facts, result):
+            return None
+
+    def first_facts(case) -> Box:
+        raise KeyError
+
+    assert "ends as task-error: Fumble.on_result" in verify(task_of(Fumble)).warnings[0]
+    assert "ends as task-error" in verify(task_of(Do, more={"facts": first_facts})).warnings[0]
+    [warning] = verify(task_of(Do), lambda seen: 1 / 0).warnings
+    assert "ends as policy-error" in warning
+
+
+def test_a_guard_fires_if_its_limit_is_reached_or_it_asks_beside_another(task_of):
+    def once(facts, action: Do):
+        return Limit(key="k", cap=1)
+
+    def boss(facts, action: Do):
+        return Ask("sure")
+
+    def auditor(facts, action: Do):
+        return Ask("really")
+
+    assert verify(task_of(Do, guards=[once], steps=1)).idle_guards == ("once",)
+    assert verify(task_of(Do, guards=[once, boss, auditor], steps=2)).idle_guards == ()
+
+
+def test_the_bounds_claim_only_what_was_searched(task_of):
+    def ask(facts, action: Do):
+        return Ask("sure")
+
+    def wipe(done):
+        yield ()
+
+    def idle(seen):
+        return "rest"
+
+    task = task_of(Do, guards=[ask], changes=[wipe], assume={"crash": "it never does"})
+    full, none = verify(task, faults="all").bounds, verify(task, faults="none").bounds
+    assert (full.lapses, full.changes, full.assumptions, full.user) == (True, ("wipe",), {}, None)
+    assert (none.lapses, none.changes, none.policy) == (False, (), "any")
+    one = verify(task, idle).bounds
+    assert (one.lapses, one.policy, one.arguments) == (False, "idle", ())
+
+
+def test_a_policy_that_runs_out_of_time_proves_nothing(task_of):
+    def slow(seen):
+        raise Halt("policy-timeout")
+
+    found = verify(task_of(Do, lambda done: not done), slow)
+    assert (found.verdict, "ran out of time" in found.why) == ("inconclusive", True)
+
+
+def test_an_outcome_that_is_nothing_new_does_not_hide_the_next(task_of):
+    def maybe_rise(level):
+        return [0, 1]
+
+    def idle(level, action):
+        yield level, None
+
+    task = task_of(Do, lambda level: level == 0, model=idle, first=0, changes=[maybe_rise])
+    assert verify(task, faults="change").verdict == "violated"
+
+
+def test_a_state_that_is_reached_again_with_more_steps_left_is_searched_further(task_of):
+    def rise(level):
+        yield max(level, 1)
+
+    world = {"changes": [rise], "max_faults": 1, "max_changes": 1, "max_messages": 1}
+    task = task_of(Do, lambda level: level < 3, model=count_up, first=0, steps=2, **world)
+    assert verify(task, faults="change").verdict == "violated"
+    assert verify(task, faults="none").verdict == "holds"
