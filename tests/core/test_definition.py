@@ -22,6 +22,7 @@ from peaslab import (
     World,
     always,
     replace,
+    sometimes,
 )
 from peaslab.core.errors import TaskError
 
@@ -453,3 +454,49 @@ def test_a_bad_world_is_one_mistake(changes, message):
 def test_a_variant_is_checked_too():
     with pytest.raises(TaskError, match="has no guard"):
         replace(build(), guards=[])
+
+
+@pytest.mark.parametrize("bound", ["max_faults", "max_changes", "max_messages"])
+@pytest.mark.parametrize("value", [0, 1.5])
+def test_a_bound_that_would_leave_nothing_to_search_is_a_mistake(bound, value):
+    assert f"`{bound}` must be a whole number" in problem(world=replace(WORLD, **{bound: value}))
+
+
+@pytest.mark.parametrize("ms", [0, 1.5])
+def test_a_moment_that_the_clock_cannot_move_to_is_a_mistake(ms):
+    assert "`waits` must be whole numbers" in problem(world=replace(WORLD, waits=[ms]))
+
+
+def test_rules_need_names_of_their_own():
+    def sound(world):
+        return True
+
+    rules = [always(sound), sometimes(sound)]
+    assert "2 rules are named 'sound'" in problem(world=WORLD, rules=rules)
+
+
+def test_a_hook_of_the_wrong_shape_is_found_before_it_is_needed():
+    class Peek(Read):
+        def on_result(self, facts: Other, result):
+            return facts
+
+    assert "takes Other, but the task's facts are Ticket" in problem(actions=[Peek, Pay])
+    assert "`on_approval`" in problem(world=replace(WORLD, on_approval=lambda world: world))
+    assert "every result has the key 'status'" in problem(report=report_status)
+
+
+def test_a_write_whose_ending_is_no_stop_is_a_mistake():
+    class Last(Pay):
+        ends = "done"
+
+    assert "needs `ends = Stop(status, reason)`" in problem(actions=[Last])
+
+
+def test_a_stop_is_never_traced_as_a_write_that_ends_alike():
+    class Last(Pay):
+        ends = Stop("closed", "paid")
+
+    def shut(facts, pay: Pay):
+        return Stop("closed", "too-late")
+
+    assert build(actions=[Last], guards=[shut]).decide(Ticket("t"), Last(1)).enforced == "stop"

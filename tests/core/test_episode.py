@@ -883,3 +883,9 @@ def test_a_failure_is_dated_from_the_first_send():
     desk.propose(Ping(), now=100)
     desk.failed()
     assert desk.episode.facts.read_at == 100
+
+
+def test_the_episode_keeps_the_result_of_its_last_call():
+    desk = Driver()
+    desk.complete(Look(), "settled")
+    assert desk.episode.result == "settled"

@@ -1,11 +1,14 @@
+from collections.abc import Mapping
 from decimal import Decimal
+from types import MappingProxyType
+from typing import Annotated, Any
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from peaslab import InputError
-from peaslab.core.values import decoder, parse_json
+from peaslab import InputError, Meta, Value, convert
+from peaslab.core.values import decoder, parse_json, to_json
 
 keys = st.sampled_from(['"a"', '"\\u0061"', '"b"', '":"', '"\\ud800"', "a"])
 values = st.sampled_from(
@@ -31,3 +34,69 @@ def test_a_flat_object_means_the_same_alone_as_in_a_list(pairs):
 def test_a_decoder_refuses_what_convert_would(text):
     with pytest.raises(InputError):
         decoder(Decimal)(text)
+
+
+NAN = float("nan")
+
+
+class Split(Value):
+    share: float
+    first: int
+    second: int
+
+
+@pytest.mark.parametrize(
+    ("kind", "data"),
+    [
+        (float | None, NAN),
+        (Annotated[float, Meta(description="A share.")], NAN),
+        (tuple[int, float], [1, NAN]),
+        (tuple[float, int, int], [NAN, 1, 2]),
+        (tuple[tuple[int, int], float], [[1, 2], NAN]),
+        (frozenset[float], [NAN]),
+        (Mapping[str, float], {"a": NAN}),
+        (Split, {"share": NAN, "first": 1, "second": 2}),
+        (Any, {"a": [NAN]}),
+    ],
+)
+def test_a_number_that_no_comparison_would_stop_is_refused_wherever_it_stands(kind, data):
+    with pytest.raises(InputError, match="expected a finite number"):
+        convert(data, kind)
+
+
+def test_a_decimal_too_large_for_a_float_is_still_finite():
+    assert convert("1e400", Decimal) == Decimal("1e400")
+
+
+def test_any_mapping_is_read_and_its_keys_may_be_numbers():
+    assert convert(MappingProxyType({"1": 2}), Mapping[int, int]) == {1: 2}
+
+
+def test_an_object_that_is_no_data_is_bad_input():
+    with pytest.raises(InputError, match="not plain data"):
+        convert([object()], tuple[int, ...])
+
+
+@pytest.mark.parametrize(("opens", "closes"), [("[", "]"), ('{"a":', "}")])
+def test_nesting_stops_at_64_levels(opens, closes):
+    assert parse_json(f"[[], {opens * 63}1{closes * 63}]")
+    with pytest.raises(InputError, match="nested deeper than 64 levels"):
+        parse_json(f"{opens * 65}1{closes * 65}")
+
+
+def test_half_a_character_is_refused_and_a_whole_one_is_not():
+    assert parse_json(r'"\ud83d\ude00"') == "\U0001f600"
+    with pytest.raises(InputError, match="half of a character"):
+        parse_json(r'"\ud83d"')
+
+
+class Bag(Value):
+    content: Any
+
+
+def test_json_does_not_depend_on_the_order_of_a_set_or_mapping():
+    assert to_json({"b": frozenset({8, 1}), "a": 0}) == b'{"a":0,"b":[1,8]}'
+    bags = frozenset(Bag(n) for n in range(6))
+    assert parse_json(to_json(Bag(({"k": bags, (1, 2): 3},))).decode()) == {
+        "content": [{"k": [{"content": n} for n in range(6)], "[1,2]": 3}]
+    }

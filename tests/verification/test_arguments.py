@@ -311,3 +311,16 @@ def test_an_action_that_even_its_samples_cannot_get_through_is_only_warned_of(ta
     found = verify(task_of(Pay, guards=[capped_at(0)], samples=[Pay(40)]))
     assert (found.verdict, found.warnings) == ("holds", ("the action pay is never allowed",))
     assert "tried for pay got past" in verify(task_of(Pay, guards=[capped_at(0)])).why
+
+
+def test_the_samples_of_one_action_are_not_taken_for_another(task_of):
+    class Tip(Once):
+        amount: int
+
+    def tool(world, action: Pay | Tip):
+        yield world, None
+
+    task = task_of(Pay)
+    world = replace(task.world, tools=[tool], samples=[Pay(40)])
+    found = verify(replace(task, actions=[Pay, Tip], unguarded=[Pay, Tip], world=world))
+    assert [40 in told.values["amount"] for told in found.bounds.arguments] == [True, False]

@@ -128,3 +128,10 @@ def test_a_window_that_the_boundary_refuses_is_no_moment():
 
     found = verify(task(guards=[sloppy]))
     assert (found.bounds.waits, "the guard sloppy breaks" in found.warnings[0]) == ((), True)
+
+
+def test_a_window_passes_for_a_policy_that_only_names_its_action():
+    def slow(facts, action: Do):
+        return Limit(key="k", cap=1, window_ms=64)
+
+    assert verify(task(guards=[slow]), lambda seen: "do").bounds.waits == (64,)

@@ -147,9 +147,21 @@ def test_a_read_may_be_given_up_although_it_ran():
 
 def test_a_write_that_was_only_ever_refused_may_be_given_up():
     def refuse(log, call):
-        yield (*log, "no"), Failed("no")
+        yield (*log[:1], "no"), Failed("no")
 
     assert reaches(desk(Send, model=refuse), ("no", "no", ("failed",)), faults="lost")
+
+
+def test_a_slow_refusal_of_a_resend_does_not_undo_the_first_sending():
+    def only_once(log, call):
+        yield ((*log[:1], "no"), Failed("no")) if log else (("x",), 1)
+
+    def one(facts, action: Send):
+        return Limit(key="k", cap=1, window_ms=10)
+
+    task = desk(Send, one, model=only_once, max_faults=1)
+    assert reaches(task, ("x", "no", (1,)), faults="lost,time")
+    assert not reaches(task, ("x", "no", ("failed",)), faults="lost,time")
 
 
 def test_a_late_call_may_land_before_its_resend():
@@ -254,17 +266,17 @@ def test_a_malformed_proposal_stays_malformed_in_the_counterexample():
 
 
 @pytest.mark.parametrize("entry", ["p", "q"])
-@pytest.mark.parametrize("source", ["model", "change"])
+@pytest.mark.parametrize("source", ["model", "result", "change"])
 def test_a_counterexample_does_not_depend_on_the_order_of_the_outcomes(source, entry):
     def listing(entries):
         def model(log, call):
-            return [((entry,), None) for entry in entries]
+            return [((Case(e),), None) if source == "model" else (log, e) for e in entries]
 
         def meddle(log):
-            return [(entry,) for entry in entries]
+            return [(Case(e),) for e in entries]
 
-        task = desk(Post, model=model) if source == "model" else desk(Post, changes=[meddle])
-        return avoiding(task, (entry,))
+        task = desk(Post, changes=[meddle]) if source == "change" else desk(Post, model=model)
+        return avoiding(task, ((entry,),) if source == "result" else (Case(entry),))
 
     [violation] = verify(listing("pq")).violations
     assert replay(listing("qp"), violation.counterexample).broken_rules

@@ -3,7 +3,7 @@ import json
 import sys
 from datetime import time, timedelta
 from decimal import Decimal
-from itertools import count
+from itertools import chain, repeat
 from types import SimpleNamespace
 from typing import NamedTuple
 from unittest.mock import patch
@@ -375,12 +375,15 @@ def test_a_search_within_its_limits_runs_to_the_end(task_of):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="There, only a MemoryError stops the search.")
-def test_a_search_that_outgrows_its_memory_never_passes(task_of):
-    peaks = (SimpleNamespace(ru_maxrss=gib << 30) for gib in count())
+@pytest.mark.parametrize(
+    ("growth", "why"), [(90, None), (110, "the search was stopped by the limit of 100 MiB")]
+)
+def test_a_search_that_outgrows_its_memory_never_passes(task_of, growth, why):
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    peaks = (SimpleNamespace(ru_maxrss=mib * unit) for mib in chain([500], repeat(500 + growth)))
     with patch("resource.getrusage", lambda who: next(peaks)):
         found = verify(task_of(Do), max_memory_mib=100)
-    assert found.verdict == "inconclusive"
-    assert found.why == "the search was stopped by the limit of 100 MiB"
+    assert (found.verdict, found.why) == ("inconclusive" if why else "holds", why)
 
 
 def test_hooks_and_policies_that_break_are_warned_of(task_of):
@@ -450,9 +453,9 @@ def test_an_outcome_that_is_nothing_new_does_not_hide_the_next(task_of):
 
 def test_a_state_that_is_reached_again_with_more_steps_left_is_searched_further(task_of):
     def rise(level):
-        yield max(level, 1)
+        yield max(level, min(level + 1, 2))
 
-    world = {"changes": [rise], "max_faults": 1, "max_changes": 1, "max_messages": 1}
-    task = task_of(Do, lambda level: level < 3, model=count_up, first=0, steps=2, **world)
+    world = {"changes": [rise], "max_faults": 1, "max_changes": 2, "max_messages": 1}
+    task = task_of(Do, lambda level: level < 4, model=count_up, first=0, steps=2, **world)
     assert verify(task, faults="change").verdict == "violated"
     assert verify(task, faults="none").verdict == "holds"
