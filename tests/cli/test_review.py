@@ -200,3 +200,10 @@ def test_bad_usage_exits_4_and_never_2(peas, lab, args, complaint):
     assert (done.returncode, done.stdout) == (4, "")
     assert complaint in done.stderr
     assert (lab / "record.json").read_text("utf-8") == RECORD
+
+
+def test_the_lab_is_not_reviewed_in_place_of_the_current_folder(peas, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert peas("new", ".").returncode == 0
+    done = peas("review", "--check")
+    assert (done.returncode, done.stdout, "give `.`" in done.stderr) == (4, "", True)

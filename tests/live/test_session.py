@@ -204,7 +204,7 @@ def test_a_cancelled_run_starts_no_further_step(desk):
     request, slow = ticket("pay 10", "pay 20"), Gate(desk.bank.pay)
     with desk.runtime(tools={"pay": slow}) as runtime:
         asyncio.run(cancel_at(slow, runtime.arun(request)))
-        until(lambda: not runtime._setting.workers._running)
+        until(lambda: not runtime._shared.threads._running)
     assert desk.bank.paid() == [10]
     assert desk.run(request).status == "closed"
     assert desk.bank.paid() == [10, 20]

@@ -15,6 +15,9 @@ import click
 from peaslab.core.values import to_json
 
 
+WIDEST = 50
+
+
 class Exit(IntEnum):
     OK = 0
     FAILED = 1
@@ -58,15 +61,21 @@ def json_lines(wanted: bool) -> Iterator[BinaryIO]:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], indent: str = "  ") -> None:
-    """Aligned columns. The last one wraps."""
+    """Aligned columns. The last one wraps, and what follows a very wide cell goes below it."""
     lines = [[clean(cell) for cell in row] for row in ([header] if header else []) + list(rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)][:-1]
+    sizes = [[len(cell) * (len(cell) <= WIDEST) for cell in line] for line in lines]
+    widths = [max(column) for column in zip(*sizes, strict=True)][:-1]
     room = max(
         shutil.get_terminal_size((100, 24)).columns - len(indent) - sum(widths) - 2 * len(widths),
         30,
     )
     for number, (*cells, last) in enumerate(lines):
-        start = indent + "".join(f"{c:{w}}  " for c, w in zip(cells, widths, strict=True))
+        start = indent
+        for cell, width in zip(cells, widths, strict=True):
+            if len(cell) > WIDEST:
+                say(start + cell)
+                start, cell = " " * len(start), ""
+            start += f"{cell:{width}}  "
         for piece in textwrap.wrap(last, room, break_on_hyphens=False) or [""]:
             say((start + piece).rstrip(), dim=True if header and number == 0 else None)
             start = " " * len(start)

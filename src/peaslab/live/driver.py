@@ -14,8 +14,8 @@ from peaslab.core.errors import InputError, explain
 from peaslab.core.values import convert, to_json
 from peaslab.live.journal import Conflict, Transaction
 from peaslab.live.records import Entry
+from peaslab.live.threads import Attempt
 from peaslab.live.tracker import Tracker
-from peaslab.live.workers import Attempt
 
 NO_REPLY = "The tool gave no usable reply."
 POLL_SECONDS = 0.02
@@ -79,7 +79,7 @@ class Driver(Tracker):
             self.apply("reject", lambda e, *_: core.reject(plan, e, answer.note))
         elif self.journal.clock() >= approval.expires_at:
             self.apply("expire", lambda e, *_: core.expire(plan, e))
-        elif self.row.state.source != self.setting.source:
+        elif self.row.state.source != self.shared.source:
             self.apply("reconsider", partial(core.reconsider, plan))
         elif answer:
             self.apply("approve", partial(core.approve, plan))
@@ -112,22 +112,22 @@ class Driver(Tracker):
         return count if step == self.episode.step else 0
 
     def _resend(self) -> bool:
-        setting, actuator, attempts = self.setting, self.episode.decision.actuator, self._attempts()
-        if self.lost or actuator.effect == "once" or attempts >= setting.attempts:
+        shared, actuator, attempts = self.shared, self.episode.decision.actuator, self._attempts()
+        if self.lost or actuator.effect == "once" or attempts >= shared.attempts:
             return False
-        self._pause(attempts and setting.backoff * 2 ** (attempts - 1) * random.uniform(0.5, 1))
+        self._pause(attempts and shared.backoff * 2 ** (attempts - 1) * random.uniform(0.5, 1))
         self.apply("resend", partial(core.resend, self.plan))
         return self.sending
 
     def _reconcile(self) -> None:
-        episode, setting = self.episode, self.setting
-        check = setting.tools.reconcilers.get(episode.decision.actuator.name)
+        episode, shared = self.episode, self.shared
+        check = shared.tools.reconcilers.get(episode.decision.actuator.name)
         if check is None or self.lost:
             return
         running = self.journal.is_running(self.row.state)
-        call = core.call(episode, self.journal.clock() + setting.timeout_ms)
-        attempt = setting.workers.start(partial(check, call))
-        if not attempt.wait(setting.timeout_ms / 1000):
+        call = core.call(episode, self.journal.clock() + shared.timeout_ms)
+        attempt = shared.threads.start(partial(check, call))
+        if not attempt.wait(shared.timeout_ms / 1000):
             return
         result, error = _outcome(episode, attempt)
         if error is None:
@@ -138,30 +138,30 @@ class Driver(Tracker):
             self._dismiss(_words(error), by="reconcile")
 
     def _send(self) -> None:
-        setting, episode, clock = self.setting, self.episode, self.journal.clock
+        shared, episode, clock = self.shared, self.episode, self.journal.clock
         actuator, deadline = episode.decision.actuator, self.deadline
-        tool, call = setting.tools.calls[actuator.name], core.call(episode, deadline)
+        tool, call = shared.tools.calls[actuator.name], core.call(episode, deadline)
         self.sending, round = False, self.state.round
         self._tries = episode.step, self._attempts() + 1 if episode.resent else 1
 
         def work() -> Any:
             if clock() >= deadline:  # This process was held up, and others may have given it up.
                 raise Failed("The deadline passed before the call could be sent.")
-            with setting.telemetry.tool(actuator.name):
-                return setting.workers.complete(tool(call))
+            with shared.telemetry.tool(actuator.name):
+                return shared.threads.complete(tool(call))
 
         if actuator.effect == "read":
-            attempt = setting.workers.start(work)
+            attempt = shared.threads.start(work)
         else:
-            attempt = setting.workers.start(work, partial(self._late, episode, round), call.key)
+            attempt = shared.threads.start(work, partial(self._late, episode, round), call.key)
         if attempt.wait((deadline - clock()) / 1000):
             self._record(episode, round, attempt)
         else:
-            self._unanswered(f"no reply within {setting.timeout_ms / 1000:g} s")
+            self._unanswered(f"no reply within {shared.timeout_ms / 1000:g} s")
 
     def _late(self, sent: Episode, round: int, attempt: Attempt) -> None:
         with suppress(InputError):  # The journal is closed or broken, so the call stays unknown.
-            driver = Driver(self.setting, self.request, id=self.id)
+            driver = Driver(self.shared, self.request, id=self.id)
             driver.enqueues = True  # Whoever sent the call has gone on to other things.
             driver._record(sent, round, attempt, by="a late reply")
 
@@ -185,7 +185,7 @@ class Driver(Tracker):
         sent_again = state.round != round
         sending = sent_again and episode.phase == "calling" and state.workers[-1:] == (me,)
         if me in state.workers and not (
-            sending or self.setting.workers.is_running(core.call(sent).key)
+            sending or self.shared.threads.is_running(core.call(sent).key)
         ):
             self.state = replace(state, workers=tuple([w for w in state.workers if w != me]))
         if error is None:
@@ -225,7 +225,7 @@ class Driver(Tracker):
         self.apply("dismiss", lambda e, *_: core.dismiss(self.plan, e, message), trouble, by)
 
     def _pause(self, seconds: float) -> None:
-        if self.setting.stopping.wait(seconds):
+        if self.shared.stopping.wait(seconds):
             raise Stopped
 
 

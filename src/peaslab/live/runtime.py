@@ -21,9 +21,9 @@ from peaslab.live.requests import Stored, read_request, require_id
 from peaslab.live.result import LiveResult
 from peaslab.live.session import Session
 from peaslab.live.source import source_hash
+from peaslab.live.threads import Interruptible, Threads
 from peaslab.live.tools import Tools
-from peaslab.live.tracker import Setting
-from peaslab.live.workers import Interruptible, Workers
+from peaslab.live.tracker import Shared
 from peaslab.simulation.agent import Agent, Halt, Usage
 from peaslab.simulation.run import Policy, read_policy, turn
 
@@ -66,12 +66,12 @@ class Runtime:
         except BaseException:
             self.journal.close()
             raise
-        self._setting = Setting(
+        self._shared = Shared(
             task,
             source,
             self.journal,
             found,
-            Workers(),
+            Threads(),
             round(tool_timeout * 1000),
             attempts,
             backoff,
@@ -90,26 +90,26 @@ class Runtime:
         The episode is named after its request, unless `id` names a further one for that request.
         `owner` says whose it is: a reviewer of that name cannot approve it.
         """
-        return Session(Driver(self._setting, self._request(request), True, id, owner))
+        return Session(Driver(self._shared, self._request(request), True, id, owner))
 
     async def arun(self, request: Any, policy: Policy | Agent | None = None) -> LiveResult:
         """If this is cancelled, the step under way runs to its end, and no other starts."""
         over = threading.Event()
         run = partial(self._run, request, policy, over.is_set)
         try:
-            return await self._setting.workers.wait_for(run)
+            return await self._shared.threads.wait_for(run)
         finally:
             over.set()
 
     async def aopen(self, request: Any) -> Session:
-        return await self._setting.workers.wait_for(partial(self.open, request))
+        return await self._shared.threads.wait_for(partial(self.open, request))
 
     def can_settle(self, action: str) -> bool:
         """Whether running again might settle an unknown call to this, with no person."""
         actuator = self.task.plan.by_name.get(action)
         return (
             bool(actuator and actuator.effect == "keyed")
-            or action in self._setting.tools.reconcilers
+            or action in self._shared.tools.reconcilers
         )
 
     def unfinished(self) -> Iterator[Any]:
@@ -120,11 +120,11 @@ class Runtime:
 
     def stop(self) -> None:
         """Lets the calls under way finish, and starts no more. Each `run` raises `Stopped`."""
-        self._setting.stopping.set()
+        self._shared.stopping.set()
 
     def close(self) -> None:
         self.stop()
-        self._setting.workers.close(LATE_SECONDS)
+        self._shared.threads.close(LATE_SECONDS)
         self.journal.close()
 
     def __enter__(self) -> "Runtime":
@@ -144,14 +144,14 @@ class Runtime:
     def _run(
         self, request: Any, policy: Policy | Agent | None, cancelled: Callable[[], bool]
     ) -> LiveResult:
-        driver = Driver(self._setting, self._request(request))
+        driver = Driver(self._shared, self._request(request))
         if driver.state.hosted:
             return Session(driver).resume()
         if isinstance(policy, Agent):
             drive = partial(self._play, policy)
         else:
             drive = partial(self._drive, self._agent(policy or self.task.policy))
-        with self._setting.telemetry.episode(driver):
+        with self._shared.telemetry.episode(driver):
             while True:
                 try:
                     return drive(driver, cancelled)
@@ -182,7 +182,7 @@ class Runtime:
         answered: Callable[[], None] = lambda: None,
     ) -> LiveResult:
         def stop_if_told() -> None:
-            if self._setting.stopping.is_set() or cancelled():
+            if self._shared.stopping.is_set() or cancelled():
                 driver.flush()
                 raise Stopped
 
@@ -213,7 +213,7 @@ class Runtime:
         """Signals reach only the main thread, so here the policy gets a thread of its own."""
         seconds = self._policy_timeout or 0
         work = Interruptible(partial(policy, *args), Halt)
-        attempt = self._setting.workers.start(work)
+        attempt = self._shared.threads.start(work)
         if not attempt.wait(seconds):
             work.interrupt()
             raise Halt("policy-timeout", f"no answer within {seconds:g} s")
@@ -222,7 +222,7 @@ class Runtime:
         return attempt.result
 
     def _request(self, request: Any) -> Any:
-        if self._setting.stopping.is_set():
+        if self._shared.stopping.is_set():
             raise Stopped
         if type(request) is Stored:
             return request

@@ -52,7 +52,7 @@ class Session:
     """Threads may share one: their calls take turns. Every reply is on disk before it is given."""
 
     def __init__(self, driver: Driver) -> None:
-        self.task = driver.setting.task
+        self.task = driver.shared.task
         self._driver, self._lock = driver, threading.Lock()
         self._retrying(driver.flush)
 
@@ -105,7 +105,7 @@ class Session:
             self._driver.flush()
             return self._driver.result()
 
-        with self._driver.setting.telemetry.episode(self._driver):
+        with self._driver.shared.telemetry.episode(self._driver):
             return self._retrying(attempt)
 
     async def asubmit(self, proposal: object, key: str | None = None) -> Reply:
@@ -113,12 +113,12 @@ class Session:
         after a wait, the same proposal then gets its outcome."""
         call = _Submission(self._driver.plan, proposal, key)
         try:
-            return await self._driver.setting.workers.wait_for(partial(self._submit, call))
+            return await self._driver.shared.threads.wait_for(partial(self._submit, call))
         finally:
             call.abandoned = True
 
     async def aresume(self) -> LiveResult:
-        return await self._driver.setting.workers.wait_for(self.resume)
+        return await self._driver.shared.threads.wait_for(self.resume)
 
     def _submit(self, call: _Submission) -> Reply:
         driver = self._driver
@@ -141,14 +141,14 @@ class Session:
             return self._reply(call.name, call.step)
 
         try:
-            with driver.setting.telemetry.episode(driver):
+            with driver.shared.telemetry.episode(driver):
                 return self._retrying(attempt)
         finally:
             call.abandoned = True
 
     def _retrying(self, attempt: Callable[[], T]) -> T:
         with self._lock:
-            if self._driver.setting.stopping.is_set():
+            if self._driver.shared.stopping.is_set():
                 raise Stopped
             self._driver.refresh()
             while True:

@@ -29,21 +29,21 @@ from peaslab.live.records import Entry, Named, Owed, Row, State, digest, trace
 from peaslab.live.requests import check_request
 from peaslab.live.result import LiveResult
 from peaslab.live.telemetry import Telemetry
+from peaslab.live.threads import Threads
 from peaslab.live.tools import Tools
-from peaslab.live.workers import Workers
 
 Transition: TypeAlias = Callable[[Episode, int, Ledger], Episode]
 _Run: TypeAlias = Callable[[int, Ledger], tuple[Episode, list[Entry]]]
 
 
-class Setting(Value, gc=True):
+class Shared(Value, gc=True):
     """What all the episodes of a runtime share."""
 
     task: Task
     source: str
     journal: Journal
     tools: Tools
-    workers: Workers
+    threads: Threads
     timeout_ms: int
     attempts: int
     backoff: float
@@ -70,13 +70,13 @@ class Tracker:
 
     def __init__(
         self,
-        setting: Setting,
+        shared: Shared,
         request: Any,
         hosted: bool = False,
         id: str | None = None,
         owner: str = "",
     ) -> None:
-        self.setting, self.plan, self.journal = setting, setting.task.plan, setting.journal
+        self.shared, self.plan, self.journal = shared, shared.task.plan, shared.journal
         self.request, self.hosted, self.id = request, hosted, id or request.id
         self.owner = owner
         self.saved_step = 0  # The last step of our own that reached the disk.
@@ -86,7 +86,7 @@ class Tracker:
         self.load()
 
     def load(self) -> None:
-        plan, request, source = self.plan, self.request, self.setting.source
+        plan, request, source = self.plan, self.request, self.shared.source
         row = self.journal.find(plan.name, self.id)
         self._unsaved: list[Entry] = []
         self._keys: dict[str, Owed | None] = {}  # Those that were looked up since `refresh`.
@@ -104,7 +104,7 @@ class Tracker:
         check_request(request, row)
         self.row, self.state = row, row.state
         try:
-            self.episode = states.restore(plan, self.setting.task.request, row)
+            self.episode = states.restore(plan, self.shared.task.request, row)
         except InputError as error:
             self.episode, self.lost = states.orphan(row), str(error)
         if row.state.source != source and row.state.phase != "asking":
@@ -158,7 +158,7 @@ class Tracker:
                 after, entries = run(now, _no_ledger)
                 if _may_be_forgotten(after):
                     self._unsaved += entries
-                    self.setting.telemetry.moved(self.row, self.row, entries, since)
+                    self.shared.telemetry.moved(self.row, self.row, entries, since)
                     return self._move(after, now)
         return self._commit(run)
 
@@ -201,7 +201,7 @@ class Tracker:
         return end.status, end.reason, end.message, self.row.ticket if self.state.action else None
 
     def result(self) -> LiveResult:
-        state, task, report = self.state, self.setting.task, None
+        state, task, report = self.state, self.shared.task, None
         status, reason, message, ticket = self.standing()
         if task.report and not self.lost and self.episode.facts is not None:
             try:
@@ -242,7 +242,7 @@ class Tracker:
             return transaction.enqueue(row) if self.enqueues else row, after, entries
 
         self.row, after, entries = self.journal.write(work)
-        self.setting.telemetry.moved(old, self.row, entries[len(self._unsaved) :], since)
+        self.shared.telemetry.moved(old, self.row, entries[len(self._unsaved) :], since)
         self.state, self._unsaved = self.row.state, []
         self._keys, self._new_keys = self._keys | self._new_keys, {}
         if self._saved is not None:
@@ -255,14 +255,14 @@ class Tracker:
         state = self.state
         step = next((entry.step for entry in reversed(entries) if entry.step), state.step)
         unreviewed = self.lost or (after.phase == "asking" and not moved)
-        source = state.source if unreviewed else self.setting.source
+        source = state.source if unreviewed else self.shared.source
         state = replace(states.store(self.plan, after, state), step=step, source=source)
         if after.phase in ("ready", "ended"):
             return _collected(state, after.step) if self.awaited(after.step) else state
         if moved and after.phase == "asking":
             return replace(state, round=state.round + 1)
         if moved and after.phase == "calling":
-            me, deadline = self.journal.database.worker, now + self.setting.timeout_ms
+            me, deadline = self.journal.database.worker, now + self.shared.timeout_ms
             earlier = [name for name in state.workers if name != me] if after.resent else []
             return replace(state, round=state.round + 1, workers=(*earlier, me), deadline=deadline)
         return state
@@ -270,7 +270,7 @@ class Tracker:
     def _move(self, after: Episode, now: int) -> None:
         if after is not self.episode:
             self.episode, self.sending = after, after.phase == "calling"
-            self.deadline = now + self.setting.timeout_ms
+            self.deadline = now + self.shared.timeout_ms
 
 
 def _no_ledger(guard: str, key: str, since: int | None) -> int:

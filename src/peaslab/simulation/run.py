@@ -56,7 +56,9 @@ def simulate(
                 if fail_write and actuator.effect != "read":
                     after, result = world, Failed("The write was made to fail.")
                 else:
-                    pair = next(iter(replies(actuator.model, world, episode, now) or ()), None)
+                    pair = None
+                    for pair in replies(actuator.model, world, episode, now) or ():  # noqa: B007
+                        break
                     if type(pair) is not tuple or len(pair) != 2:
                         raise no_pairs(actuator)
                     after, result = pair

@@ -55,8 +55,8 @@ class Attempt:
             self.late(self)
 
 
-class Workers:
-    """Threads that are made as needed, so that no call queues, and that never hold up an exit."""
+class Threads:
+    """They are made as needed, so that no call queues, and never hold up an exit."""
 
     def __init__(self) -> None:
         self._queue: SimpleQueue[Attempt | None] = SimpleQueue()
