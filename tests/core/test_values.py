@@ -39,10 +39,14 @@ def test_a_decoder_refuses_what_convert_would(text):
 NAN = float("nan")
 
 
+class Bag(Value):
+    content: int = 0
+
+
 class Split(Value):
+    first: Bag
+    second: Bag
     share: float
-    first: int
-    second: int
 
 
 @pytest.mark.parametrize(
@@ -51,11 +55,9 @@ class Split(Value):
         (float | None, NAN),
         (Annotated[float, Meta(description="A share.")], NAN),
         (tuple[int, float], [1, NAN]),
-        (tuple[float, int, int], [NAN, 1, 2]),
-        (tuple[tuple[int, int], float], [[1, 2], NAN]),
         (frozenset[float], [NAN]),
         (Mapping[str, float], {"a": NAN}),
-        (Split, {"share": NAN, "first": 1, "second": 2}),
+        (Split, {"share": NAN, "first": {}, "second": {}}),
         (Any, {"a": [NAN]}),
     ],
 )
@@ -90,13 +92,13 @@ def test_half_a_character_is_refused_and_a_whole_one_is_not():
         parse_json(r'"\ud83d"')
 
 
-class Bag(Value):
+class Box(Value):
     content: Any
 
 
 def test_json_does_not_depend_on_the_order_of_a_set_or_mapping():
     assert to_json({"b": frozenset({8, 1}), "a": 0}) == b'{"a":0,"b":[1,8]}'
     bags = frozenset(Bag(n) for n in range(6))
-    assert parse_json(to_json(Bag(({"k": bags, (1, 2): 3},))).decode()) == {
+    assert parse_json(to_json(Box(({"k": bags, (1, 2): 3},))).decode()) == {
         "content": [{"k": [{"content": n} for n in range(6)], "[1,2]": 3}]
     }

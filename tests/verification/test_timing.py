@@ -192,6 +192,30 @@ def test_a_late_read_of_the_second_episode_lands_where_it_would_not_be_sent():
     assert reaches(task, ("x", "tripped"), faults="fail,late", episodes=2)
 
 
+def test_time_may_pass_between_the_guards_and_the_tool():
+    def closing(facts, action: Post, now):
+        return Allow() if now == 100 else Deny("too-late")
+
+    def stamp(log, action: Post, now):
+        yield (*log, now), 0
+
+    task = desk(Post, closing, steps=1, tools=[look, stamp, tell], waits=[10])
+    assert reaches(task, (110,), faults="time")
+
+
+@pytest.mark.parametrize("most", [1, 2])
+def test_a_state_that_is_reached_again_with_more_steps_left_is_searched_further(most):
+    """A look or a message tells the same, but only after messages are there steps for two tells."""
+
+    def listen(facts, text):
+        return replace(facts, heard=(*facts.heard, 0))
+
+    bounds = {"max_faults": 1, "max_changes": 1, "max_messages": most}
+    task = desk(Post, **bounds)
+    task = replace(task, on_message=listen, world=replace(task.world, messages=["hello"]))
+    assert reaches(task, ((0,) * most,) * 2)
+
+
 # Approvals
 
 

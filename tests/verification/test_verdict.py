@@ -449,13 +449,3 @@ def test_an_outcome_that_is_nothing_new_does_not_hide_the_next(task_of):
 
     task = task_of(Do, lambda level: level == 0, model=idle, first=0, changes=[maybe_rise])
     assert verify(task, faults="change").verdict == "violated"
-
-
-def test_a_state_that_is_reached_again_with_more_steps_left_is_searched_further(task_of):
-    def rise(level):
-        yield max(level, min(level + 1, 2))
-
-    world = {"changes": [rise], "max_faults": 1, "max_changes": 2, "max_messages": 1}
-    task = task_of(Do, lambda level: level < 4, model=count_up, first=0, steps=2, **world)
-    assert verify(task, faults="change").verdict == "violated"
-    assert verify(task, faults="none").verdict == "holds"
