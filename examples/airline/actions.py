@@ -1,12 +1,12 @@
 """The airline's 14 tools, and what each result teaches the boundary."""
 
 import re
-from datetime import date
 from itertools import chain
 
 from records import (
     Cabin,
     Count,
+    Day,
     Facts,
     Flight,
     Name,
@@ -78,7 +78,7 @@ class GetFlightStatus(Lookup):
     """Read the status of a flight on one day."""
 
     flight_number: str
-    date: date
+    date: Day
 
     def on_result(self, facts: Facts, status: Status) -> Facts:
         statuses = dict(facts.statuses) | {Flight(self.flight_number, self.date): status}
@@ -90,7 +90,7 @@ class SearchDirectFlight(Lookup):
 
     origin: str
     destination: str
-    date: date
+    date: Day
 
     def on_result(self, facts: Facts, offers: tuple[Offer, ...]) -> Facts:
         return having_found(facts, Search(self.date, offers))
@@ -101,7 +101,7 @@ class SearchOnestopFlight(Lookup):
 
     origin: str
     destination: str
-    date: date
+    date: Day
 
     def on_result(self, facts: Facts, pairs: tuple[tuple[Offer, ...], ...]) -> Facts:
         return having_found(facts, Search(self.date, tuple(chain(*pairs))))

@@ -16,6 +16,7 @@ Membership = Literal["regular", "silver", "gold"]
 TripType = Literal["one_way", "round_trip"]
 Status = Literal["available", "on time", "delayed", "flying", "landed", "cancelled"]
 YesNo = Literal["yes", "no"]
+Day = date  # From Python 3.14 on, `date: date` would mean the field itself.
 
 
 class Record(Value, rename=None, forbid_unknown_fields=False):
@@ -24,7 +25,7 @@ class Record(Value, rename=None, forbid_unknown_fields=False):
 
 class Flight(Record):
     flight_number: Name
-    date: date
+    date: Day
 
 
 class Leg(Flight):
@@ -87,12 +88,12 @@ class Offer(Record):
     origin: str
     destination: str
     prices: Fares
-    date: date | None
+    date: Day | None
     """None means the day that was searched for."""
 
 
 class Search(Value):
-    day: date
+    day: Day
     offers: tuple[Offer, ...]
 
 

@@ -102,3 +102,10 @@ def test_json_does_not_depend_on_the_order_of_a_set_or_mapping():
     assert parse_json(to_json(Box(({"k": bags, (1, 2): 3},))).decode()) == {
         "content": [{"k": [{"content": n} for n in range(6)], "[1,2]": 3}]
     }
+
+
+@pytest.mark.parametrize("key", [float, Decimal])
+def test_nan_is_no_key_either(key):
+    assert convert({"1.5": 1}, Mapping[key, int]) == {1.5: 1}
+    with pytest.raises(InputError, match="finite"):
+        convert({"NaN": 1}, Mapping[key, int])

@@ -22,7 +22,7 @@ class Bank:
         return self
 
     def sql(self, query, *values):
-        with closing(sqlite3.connect(self.path, 60, isolation_level=None)) as db:
+        with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as db:
             db.execute("PRAGMA synchronous = OFF")
             return db.execute(query, values).fetchall()
 

@@ -1,6 +1,10 @@
 """Slips that an author makes on the way to a first verdict."""
 
-from datetime import UTC, datetime
+import sys
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -139,3 +143,30 @@ def test_a_guard_that_crashes_meets_no_expectation():
 
     result = simulate(replace(TASK, guards=[typo]))
     assert missed(result, {"status": "escalated"}) == ["guards: expected no error, but typo broke"]
+
+
+def test_an_argument_of_any_type_can_be_verified():
+    class Tagged(Ship):
+        tags: Mapping[str, Any]
+
+    assert verify(replace(TASK, actions=[Tagged])).bounds.arguments[0].proposals > 1
+
+
+def test_a_field_that_hides_its_type_is_explained():
+    class Dated(Ship):
+        date: date
+
+    if sys.version_info < (3, 14):
+        assert verify(replace(TASK, actions=[Dated]))
+    else:
+        with pytest.raises(InputError, match="the field date hides the type"):
+            replace(TASK, actions=[Dated])
+
+
+@pytest.mark.parametrize("command", ["verify", "run"])
+def test_a_world_that_exits_is_no_success(peas, tmp_path, command):
+    source = (Path(__file__).parents[2] / "examples" / "budget.py").read_text()
+    exits = source.replace("return [(balance - pay.amount, None)]", "raise SystemExit(0)")
+    (tmp_path / "task.py").write_text(exits)
+    done = peas(command, tmp_path)
+    assert (done.returncode, "SystemExit: 0 (task.py, line" in done.stderr) == (4, True)

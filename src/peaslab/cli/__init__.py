@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from peaslab.cli.terminal import Exit, clean
-from peaslab.core.errors import InputError, suggest
+from peaslab.core.errors import InputError, explain, suggest
 
 COMMANDS = (
     "new",
@@ -50,6 +50,8 @@ class _Commands(click.Group):
         except BrokenPipeError:  # Click's own code for this, 1, means that a check failed.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return Exit.INTERRUPTED
+        except SystemExit as error:  # A task's exit code must not pass for a verdict.
+            raise InputError(f"the command was cut short by {explain(error)}") from None
         return code
 
 

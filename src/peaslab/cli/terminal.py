@@ -14,7 +14,6 @@ import click
 
 from peaslab.core.values import to_json
 
-
 WIDEST = 50
 
 

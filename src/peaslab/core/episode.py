@@ -89,7 +89,7 @@ def begin(plan: Plan, id: str, request: Any) -> Episode:
     """`id` must be unique among the episodes that share a backend: keys are made from it."""
     try:
         return Episode(id, request, plan.begin(request))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return halt(Episode(id, request, None), "task-error", explain(error))
 
 

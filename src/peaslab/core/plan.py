@@ -1,5 +1,6 @@
 """A task as the drivers use it: every name, signature and type worked out once."""
 
+import builtins
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -29,7 +30,7 @@ class Actuator(Value):
 
     name: str
     doc: str
-    type: type[Action]
+    type: builtins.type[Action]
     effect: Effect
     bare: Action | None
     """The action without arguments, if it needs none."""

@@ -1,5 +1,6 @@
 """What a task's types must be like: readable from JSON, and immutable all the way down."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ def require_instance(role: str, value: Any, kinds: Sequence[Any]) -> None:
         names = " or ".join(f"{kind.__name__}(...)" for kind in kinds)
         found = "class" if isinstance(value, type) else type(value).__name__
         raise Mistake(f"a {role} is a {found}; make it a {names}")
+    require_readable(f"a {role}", type(value))
     try:
         convert(value, type(value))
     except InputError as error:
@@ -44,6 +46,10 @@ def require_readable(role: str, kind: Any) -> list[tuple[str, types.Type]]:
     try:
         found = list(parts(kind, getattr(kind, "__name__", "")))
     except Exception as error:  # An annotation in quotes can raise anything.
+        if field := re.search(r"<member '(\w+)'", str(error)):  # From Python 3.14 on.
+            raise Mistake(
+                f"{role}: the field {field[1]} hides the type of that name; import that as another"
+            ) from None
         raise Mistake(f"{role} has a type that cannot be read from JSON: {error}") from None
     for path, info in found:
         if isinstance(info, types.CustomType) and info.cls is not object:

@@ -136,7 +136,7 @@ def parts(kind: object, path: str = "") -> Iterator[tuple[str, types.Type]]:
             for inner in (
                 *getattr(info, "types", ()),
                 *getattr(info, "item_types", ()),
-                *(getattr(info, name, None) for name in ("type", "item_type", "value_type")),
+                *(getattr(info, name, None) for name in _INNER),
             )
             if inner is not None
         ]
@@ -195,7 +195,7 @@ def _require_finite(value: object) -> None:
     elif isinstance(value, msgspec.Struct):
         _require_finite(msgspec.structs.astuple(value))
     elif isinstance(value, tuple | list | frozenset | dict):
-        for item in value.values() if isinstance(value, dict) else value:
+        for item in value.items() if isinstance(value, dict) else value:
             _require_finite(item)
 
 
@@ -222,6 +222,7 @@ def _no_constant(name: str) -> NoReturn:
     raise InputError(f"not valid JSON: {name} is not a number")
 
 
+_INNER = ("type", "item_type", "key_type", "value_type")
 _encoder = msgspec.json.Encoder(order="deterministic")
 _decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_no_constant)
 _surrogate = re.compile(r"\\u[dD][89a-fA-F]")

@@ -65,6 +65,6 @@ def satisfies(rule: Hook, world: Any) -> bool:
     return verdict
 
 
-def blame(task: Task, error: Exception) -> TaskError:
+def blame(task: Task, error: BaseException) -> TaskError:
     is_worded = isinstance(error, Mistake)
     return TaskError(task.name, [str(error) if is_worded else f"its world raised {explain(error)}"])

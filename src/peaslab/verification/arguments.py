@@ -134,7 +134,7 @@ class _Domain:
                 keys = self.values(info.key_type, [key for key, _ in pairs])
                 items = self.values(info.value_type, [item for _, item in pairs])
                 return [{}, *({k: v} for k in keys for v in items if k == keys[0] or v == items[0])]
-        return _EDGES.get(type(info), [None, 0, "", [], {}])
+        return _EDGES.get(type(info), [None, 0, "", {}])
 
     def row(self, kinds: Sequence[Any], samples: list[Any]) -> list[Any]:
         known = [dict(enumerate(sample)) for sample in samples if isinstance(sample, list)]

@@ -141,7 +141,7 @@ def _search(scope: Scope, budget: Budget, progress: Callable[[int], None] | None
             ) from None
         except InputError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise blame(task, error) from error
 
     found = Verification(

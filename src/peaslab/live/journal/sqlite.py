@@ -108,7 +108,7 @@ class SQLite(Database):
 
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(
-            self._path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self._path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         self._connections.append(db)
         return db
