@@ -142,7 +142,7 @@ def decide_unseen(proposal):
         ('{"amount": 4, "amount": 400}', "amount: this key appears twice"),
         ('{"amount": 4, "\\u0061mount": 400}', "amount: this key appears twice"),
         ('{"amuont": 4}', "amuont: unknown field; did you mean 'amount'?"),
-        pytest.param("[" * 5000, "nested deeper than 64 levels", id="deep"),
+        pytest.param("[" * 5000 + "]" * 5000, "nested deeper than 64 levels", id="deep"),
         pytest.param('{"amount": ' + "9" * 5000 + "}", "too many digits", id="huge"),
     ],
 )

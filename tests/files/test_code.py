@@ -138,7 +138,7 @@ def test_what_a_file_prints_goes_to_stderr(folder, capsys):
             "no task 'freshnes'; give a folder, path.py or module:name, or did you mean",
         ),
         ("absent.py", "absent.py: no such file"),
-        ("absent:task", "absent: ModuleNotFoundError: No module named 'absent'"),
+        ("absent:task", "absent: there is no such module"),
         ("desk.py:tsak", "desk.py defines no 'tsak'; did you mean 'task'?"),
         ("desk.py:Pay", "desk.py:Pay: expected a Task, got "),
         ("desk.py:named", "the parameter 'name' has no default; give --set name=..."),

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from peaslab.cli.terminal import Exit, clean
-from peaslab.core.errors import InputError, explain, suggest
+from peaslab.core.errors import InputError, suggest
 
 COMMANDS = (
     "new",
@@ -51,7 +51,7 @@ class _Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return Exit.INTERRUPTED
         except SystemExit as error:  # A task's exit code must not pass for a verdict.
-            raise InputError(f"the command was cut short by {explain(error)}") from None
+            raise InputError(f"the command was cut short by {error!r}") from None
         return code
 
 

@@ -80,7 +80,7 @@ def simulate(
                 if model.on_approval:
                     worlds.append(world := model.on_approval(world, episode.decision.action))
                 episode = core.approve(plan, episode, now)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise blame(task, error) from error
 
 
