@@ -32,9 +32,8 @@ def goal(text, is_met):
 
 
 def times(ratio, *goals):
-    """The last two columns, for a rate against a peer's. Shows the first goal that is missed."""
-    aim = next((aim for aim in goals if ratio < aim), goals[-1])
-    return f"{ratio:.1f}x as many", goal(f"{aim}x", ratio >= aim)
+    """The last two columns, for a rate against a peer's."""
+    return f"{ratio:.1f}x as many", "; ".join(goal(f"{aim}x", ratio >= aim) for aim in goals)
 
 
 class Usage(NamedTuple):
