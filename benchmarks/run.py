@@ -4,8 +4,10 @@ Each of NAMES is a file bench_NAME.py beside this one, whose `measure(bench)` yi
 """
 
 import importlib
+import multiprocessing
 import os
 import platform
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
@@ -47,12 +49,19 @@ def main(names, rounds, scale, peers_python, transcripts, write):
     print(f"Python {platform.python_version()}, {machine}; best of {rounds}.\n")
     print(HEAD, end="")
     for name in names or NAMES:
-        lines = []
-        for row in importlib.import_module(f"bench_{name}").measure(bench):
-            lines.append(f"| `{name}` | {' | '.join(row)} |\n")
-            print(lines[-1], end="", flush=True)
+        # A child's peak of memory starts from its parent's, so none may follow another's imports.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            lines = process.submit(measured, name, bench).result()
         if write:
             PAGE.write_text(with_rows(PAGE.read_text("utf-8"), name, lines), "utf-8")
+
+
+def measured(name, bench):
+    lines = []
+    for row in importlib.import_module(f"bench_{name}").measure(bench):
+        lines.append(f"| `{name}` | {' | '.join(row)} |\n")
+        print(lines[-1], end="", flush=True)
+    return lines
 
 
 def with_rows(page, name, lines):
