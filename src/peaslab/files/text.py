@@ -11,7 +11,7 @@ from typing import Any
 
 from peaslab.core.errors import InputError
 
-CHUNK = 2**18
+CHUNK = 2**16
 MAX_ROW = 2**24
 """In characters. Readers hold one row at a time, so this bounds their memory."""
 NOT_TEXT = "not readable as text; save the file as UTF-8 (in Excel, CSV UTF-8)"
