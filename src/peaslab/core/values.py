@@ -104,7 +104,8 @@ def scan_json(text: str, start: int) -> tuple[Any, int]:
     """
     try:
         data, end = _decoder.raw_decode(text, start)
-        if text.count("[", start, end) + text.count("{", start, end) > MAX_DEPTH:
+        is_long = end - start > 2 * MAX_DEPTH
+        if is_long and text.count("[", start, end) + text.count("{", start, end) > MAX_DEPTH:
             _require_shallow(data)
         if _surrogate.search(text, start, end):
             msgspec.json.encode(data)  # Fails unless each one is half of a pair.
@@ -169,10 +170,14 @@ def reword(message: str, kind: object) -> str:
         cause = cause[0].lower() + cause[1:].replace("`", "")
     else:
         place = f"{place}.{field[2]}".lstrip(".")
-        known = [f.encode_name for _, t in parts(kind) for f in getattr(t, "fields", ())]
         missing = field[1] == "missing required"
-        cause = "missing" if missing else f"unknown field; {suggest(field[2], known)}"
+        cause = "missing" if missing else f"unknown field; {suggest(field[2], _keys(kind))}"
     return f"{place}: {cause}" if place else cause
+
+
+@cache
+def _keys(kind: object) -> list[str]:
+    return [field.encode_name for _, info in parts(kind) for field in getattr(info, "fields", ())]
 
 
 @cache
