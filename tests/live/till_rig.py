@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from multiprocessing.connection import wait
 from pathlib import Path
 
 import till
@@ -21,6 +22,8 @@ PATIENCE = 60
 
 forks = multiprocessing.get_context("forkserver")
 forks.set_forkserver_preload(["pytest", "peaslab.cli.live", "peaslab.cli.inbox"])
+# Starting a process polls all the others, and of two threads that poll one, the second gets 255.
+_reaping = threading.Lock()
 
 
 def ticket(*todo, id="t", order="A"):
@@ -120,13 +123,14 @@ class Command:
         self._out, self._err = folder / f"{name}.out", folder / f"{name}.err"
         self._out.write_bytes(b"")
         self.process = forks.Process(target=_peas, args=[folder, name, args, prepare], daemon=True)
-        self.process.start()
+        with _reaping:
+            self.process.start()
 
     def wait(self):
-        self.process.join(PATIENCE)
-        self.code = self.process.exitcode
-        assert self.code is not None, "it never ended"
-        self.process.close()
+        assert wait([self.process.sentinel], PATIENCE), "it never ended"
+        with _reaping:
+            self.code = self.process.exitcode
+            self.process.close()
         # A line that a kill cut short was never acknowledged.
         self.results = [json.loads(line) for line in self._out.read_bytes().split(b"\n")[:-1]]
         self.errors = self._err.read_text() if self._err.exists() else ""
