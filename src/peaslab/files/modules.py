@@ -81,7 +81,8 @@ def _load(stem: str, file: Path, siblings: dict[str, Path]) -> ModuleType:
         return sys.modules[name]
     if siblings and _Submodules not in sys.meta_path:
         sys.meta_path.insert(0, _Submodules)
-    spec = spec_from_file_location(name, file, loader=_loader(name, str(file), siblings))
+    loader: Any = _loader(name, str(file), siblings)  # The stubs want a method that 3.15 lacks.
+    spec = spec_from_file_location(name, file, loader=loader)
     assert spec
     assert spec.loader
     if not file.is_file():  # A folder with no `__init__.py`.
