@@ -77,6 +77,20 @@ def test_threads_with_keys_pay_once_for_each_key(desk, shared):
     assert sorted(desk.bank.paid()) == [1, 2, 3, 4, 5, 6]
 
 
+def test_a_key_that_is_taken_just_before_it_is_looked_up_gets_that_result(desk, monkeypatch):
+    with desk.runtime() as runtime:
+        ours, theirs = runtime.open({"id": "t"}), runtime.open({"id": "t"})
+
+        def overtaken(row, key):
+            monkeypatch.undo()
+            assert theirs.submit(Pay("A", 4), "k").ok
+            return runtime.journal.key(row, key)
+
+        monkeypatch.setattr(runtime.journal, "key", overtaken)
+        assert ours.submit(Pay("A", 4), "k").result == Receipt(4)
+    assert desk.bank.paid() == [4]
+
+
 def test_two_sessions_that_pick_up_one_step_make_no_second(desk, monkeypatch):
     waiting = desk.submit(Pay("A", 40), tools={"pay": down}).ticket
     desk.answer("settle", waiting, True, {"amount": 40})

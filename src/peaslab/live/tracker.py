@@ -24,7 +24,7 @@ from peaslab.core.trace import Step, last_step
 from peaslab.core.values import Value
 from peaslab.core.verdicts import Stop
 from peaslab.live import states
-from peaslab.live.journal import Journal, Transaction
+from peaslab.live.journal import Conflict, Journal, Transaction
 from peaslab.live.records import Entry, Named, Owed, Row, State, digest, trace
 from peaslab.live.requests import check_request
 from peaslab.live.result import LiveResult
@@ -180,7 +180,10 @@ class Tracker:
     def key(self, key: str) -> Owed | None:
         """The step for a key that a caller has given."""
         if key not in self._keys:
-            self._keys[key] = self.journal.key(self.row, key)
+            found = self.journal.key(self.row, key)
+            if found and self.journal.version(self.row) != self.row.version:
+                raise Conflict  # Its step may be one that this row has yet to hear of.
+            self._keys[key] = found
         return self._keys[key] or self._new_keys.get(key)
 
     def keep_key(self, key: str, owed: Owed) -> None:
