@@ -11,7 +11,7 @@ from peaslab.core.values import convert
 from peaslab.files.code import load_task
 from peaslab.files.rows import Row
 from peaslab.verification.counterexample import Counterexample, replay
-from peaslab.verification.story import Scene
+from peaslab.verification.story import hide_scenes
 
 
 def show_replay(
@@ -32,8 +32,8 @@ def show_replay(
         without = f", without {', '.join(stored.without)}" if stored.without else ""
         say(f"{task.name}{without}: the counterexample to {stored.rule}", bold=True)
         cases = [convert(case, task.plan.case) for case in stored.cases]
-        hide = Secrets(cases, [(run.history, run.worlds) for run in played.results]).hide
-        show_story(hide(cases), [convert(hide(step), Scene) for step in played.steps])
+        secrets = Secrets(cases, [(run.history, run.worlds) for run in played.results])
+        show_story(secrets.hide(cases), hide_scenes(played.steps, secrets))
         say()
         for rule in played.broken_rules:
             say(f"This breaks the rule {rule}.", fg="red")

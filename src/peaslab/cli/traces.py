@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from peaslab.cli.terminal import say, table
-from peaslab.core.sensitive import Secrets, sensitive_keys
+from peaslab.core.sensitive import Secrets, private_fields
 from peaslab.core.task import Task
 from peaslab.core.trace import Step, hide_step, phrase
 from peaslab.core.values import to_json
@@ -19,7 +19,7 @@ def show_result(
 ) -> None:
     """`known` holds the episode's typed values, so that the sensitive ones can be hidden."""
     secrets = Secrets(known, result.trace, result.report)
-    hide, private = secrets.hide, sensitive_keys(task.plan.report or Any)
+    hide, private = secrets.hide, private_fields(task.plan.report)
     title = f"{result.id}: {result.status} ({result.reason})"
     say(hide(title), bold=True, fg="red" if wrong else None)
     show_trace([hide_step(task.plan, step, secrets) for step in result.trace])

@@ -45,6 +45,13 @@ def sensitive_keys(kind: Any) -> set[str]:
     return keys
 
 
+@cache
+def private_fields(kind: type | None) -> frozenset[str]:
+    """The JSON keys of a record's fields that are marked, or have a marked field inside."""
+    fields = msgspec.structs.fields(kind) if kind else ()
+    return frozenset(field.encode_name for field in fields if sensitive_keys(field.type))
+
+
 class Secrets:
     """The values in the marked fields of `sources`, to be hidden wherever they were copied to:
     an observation, an argument, a message. What is computed from one cannot be recognised."""

@@ -8,7 +8,7 @@ from msgspec.structs import astuple, replace
 from peaslab.core.boundary import Decision
 from peaslab.core.episode import Episode
 from peaslab.core.plan import Plan
-from peaslab.core.sensitive import HIDDEN, Secrets, masked, sensitive_keys
+from peaslab.core.sensitive import HIDDEN, Secrets, masked, private_fields
 from peaslab.core.values import Value, readable
 
 _UNFINISHED = {"calling": "pending", "asking": "waiting", "unknown": "unknown"}
@@ -64,7 +64,7 @@ def trace(history: Iterable[Episode]) -> tuple[Step, ...]:
 
 def hide_step(plan: Plan, step: Step, secrets: Secrets) -> Step:
     actuator = plan.by_name.get(step.proposed)
-    if step.raw and actuator and sensitive_keys(actuator.type):  # It has no fields to hide singly.
+    if step.raw and actuator and private_fields(actuator.type):  # It has no fields to hide singly.
         step = replace(step, raw=HIDDEN)
     return Step(step.step, *secrets.hide(astuple(step)[1:]))
 

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any
 
-from msgspec.structs import fields, replace
+from msgspec.structs import replace
 
 from peaslab.core.describe import describe
-from peaslab.core.sensitive import HIDDEN, Secrets, masked, sensitive_keys
+from peaslab.core.sensitive import HIDDEN, Secrets, masked, private_fields
 from peaslab.core.task import Task
 from peaslab.core.trace import hide_step
 from peaslab.core.values import convert
@@ -23,6 +22,7 @@ from peaslab.verification.counterexample import replay
 from peaslab.verification.graph import state_graph, typed_args
 from peaslab.verification.moves import Event
 from peaslab.verification.purposes import Purpose
+from peaslab.verification.story import hide_scenes
 from peaslab.verification.verdict import Verification, Violation
 
 MAX_EPISODES = 10_000
@@ -41,7 +41,7 @@ def entry(
     reports = [run.report for run in runs]
     secrets = Secrets(case, reports, [(run.history, run.worlds) for run in runs])
     # What is expected of a sensitive field is as secret as what it holds.
-    private = frozenset().union(*(_private(run.task.plan.report) for run in runs))
+    private = frozenset().union(*(private_fields(run.task.plan.report) for run in runs))
 
     def ending(run: Result, report: Any) -> Ending:
         misses = [
@@ -207,17 +207,9 @@ def _played(task: Task, violation: Violation) -> list[Any]:
     return [(result.history, result.worlds) for result in results]
 
 
-@cache
-def _private(kind: type | None) -> frozenset[str]:
-    """The fields of a record that are marked, or have a marked field inside."""
-    return frozenset(
-        f.encode_name for f in (fields(kind) if kind else ()) if sensitive_keys(f.type)
-    )
-
-
 def _private_arguments(task: Task, action: str) -> frozenset[str]:
     actuator = task.plan.by_name.get(action)
-    return _private(actuator.type if actuator else None)
+    return private_fields(actuator.type if actuator else None)
 
 
 def _hide_arguments(task: Task, told: Arguments, secrets: Secrets) -> Arguments:
@@ -241,10 +233,7 @@ def _hide_violation(task: Task, violation: Violation, secrets: Secrets) -> Viola
     cases = [convert(case, task.plan.case) for case in stored.cases]
     return replace(
         violation,
-        steps=tuple(
-            replace(scene, text=secrets.hide(scene.text), world=tuple(secrets.hide(scene.world)))
-            for scene in violation.steps
-        ),
+        steps=hide_scenes(violation.steps, secrets),
         counterexample=replace(
             stored,
             settings=secrets.hide(stored.settings),

@@ -1,13 +1,13 @@
 """Events, in sentences that a newcomer can follow."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from peaslab.core.actions import Failed
 from peaslab.core.episode import Episode
 from peaslab.core.plan import Hook
-from peaslab.core.sensitive import masked
+from peaslab.core.sensitive import Secrets, masked
 from peaslab.core.trace import phrase
 from peaslab.core.values import Value, readable
 from peaslab.verification.moves import UNANSWERED, UNHEARD, Event, Seat, sender
@@ -35,6 +35,11 @@ class Scene(Value):
     text: str
     world: tuple[str, ...]
     """What this changed in the world."""
+
+
+def hide_scenes(scenes: Iterable[Scene], secrets: Secrets) -> tuple[Scene, ...]:
+    hide = secrets.hide
+    return tuple(Scene(s.episode, s.kind, hide(s.text), tuple(hide(s.world))) for s in scenes)
 
 
 def tell(event: Event, before: Seat, after: Seat, result: Any, just_named: bool) -> str:
